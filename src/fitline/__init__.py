@@ -1,0 +1,1 @@
+"""Regression that is fast, accurate and shows its working."""

@@ -1,0 +1,71 @@
+"""The one shape that all data takes on its way in: batches of named columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Level: TypeAlias = str | int | float | bool
+
+
+@dataclass(slots=True)
+class Numbers:
+    """A numeric, boolean or date column.
+
+    `values` is 1-D, native-endian, of any stride, and a view of the user's memory where possible. Its dtype
+    is float64, float32, bool or any integer. A missing float is NaN; other dtypes mark theirs in `missing`.
+    A date column holds integer ticks since 1970-01-01 UTC, and `ticks_per_day` is 0 for all others.
+    """
+
+    values: NDArray[Any]
+    missing: NDArray[Any] | None = None
+    ticks_per_day: int = 0
+
+    def take(self, rows: slice | NDArray[Any]) -> Numbers:
+        missing = None if self.missing is None else self.missing[rows]
+        return Numbers(self.values[rows], missing, self.ticks_per_day)
+
+
+@dataclass(slots=True)
+class Labels:
+    """A column of categories: int32 `codes` into `levels`, and -1 where missing.
+
+    Each batch has its own `levels`, all distinct, and some may be unused. They are in no particular order
+    unless `declared` says that the user chose it.
+    """
+
+    codes: NDArray[Any]
+    levels: tuple[Level, ...]
+    declared: bool = False
+
+    def take(self, rows: slice | NDArray[Any]) -> Labels:
+        return Labels(self.codes[rows], self.levels, self.declared)
+
+
+Column: TypeAlias = Numbers | Labels
+
+
+def row_number(row: int) -> str:
+    return f"row {row} (counting from 0)"
+
+
+@dataclass(slots=True)
+class Batch:
+    """Consecutive rows of a source.
+
+    `locate` says where a row of this batch is in the user's terms, such as "line 12 of sales.csv".
+    `threaded` is false where the source already keeps the cores busy with other batches.
+    """
+
+    columns: dict[str, Column]
+    n_rows: int
+    locate: Callable[[int], str] = row_number
+    threaded: bool = True
+
+    def slice(self, start: int, stop: int) -> Batch:
+        rows = slice(start, stop)
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return Batch(columns, stop - start, lambda row: self.locate(start + row), self.threaded)
