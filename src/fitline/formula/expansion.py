@@ -1,0 +1,147 @@
+"""The algebra of terms: '+', '-', ':', '*', '^' and '.', expanded in R's order."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from fitline.formula.atoms import Atom, Column, Monomial, Polynomial, atom_of, degree_of
+from fitline.formula.expression import Expression, misplaced_string
+from fitline.formula.limits import MAX_EXPANSION_STEPS, MAX_TERMS, check_interaction, too_many_terms
+from fitline.formula.messages import Mistake
+from fitline.formula.names import NameIndex
+from fitline.formula.syntax import Call, Chain, Dot, Name, Negation, Node, Number, Power, String
+
+# An ordered set of terms, each a set of atoms' numbers.
+_Terms = dict[frozenset[int], None]
+
+
+@dataclass(frozen=True)
+class Expansion:
+    atoms: tuple[Atom, ...]  # those in use, in order of first mention
+    products: tuple[tuple[Atom, ...], ...]  # in the order typed
+    intercept: bool
+
+
+def expand(node: Node, names: NameIndex, others: Sequence[str]) -> Expansion:
+    """Expand the right side of a formula, in which '.' stands for the columns `others`."""
+    expander = _Expander(names, others)
+    terms = expander.sum(node, adding=True)
+    if len(terms) > MAX_TERMS:
+        raise too_many_terms()
+    atoms = list(expander.numbers)
+    return Expansion(
+        atoms=tuple(atoms[number] for number in sorted(frozenset().union(*terms))),
+        products=tuple(tuple(atoms[number] for number in term) for term in terms),
+        intercept=expander.intercept,
+    )
+
+
+class _Expander:
+    def __init__(self, names: NameIndex, others: Sequence[str]) -> None:
+        self._names = names
+        self._others = others
+        self._steps = 0
+        self._polynomials_holding: dict[Atom, set[int]] = {}
+        self.numbers: dict[Atom, int] = {}
+        self.intercept = True
+
+    def sum(self, node: Node, adding: bool | None) -> _Terms:
+        """`adding` says what a 1 does to the intercept. It is None in an interaction, which allows no 1."""
+        signed = [(True, node)]
+        if isinstance(node, Chain) and node.is_sum:
+            signed = [(True, node.first), *((sign.kind == "+", operand) for sign, operand in node.rest)]
+        terms: _Terms = {}
+        for plus, operand in signed:
+            while isinstance(operand, Negation):
+                plus, operand = not plus, operand.operand
+            found = self._operand(operand, None if adding is None else adding == plus)
+            if plus:
+                self._add(terms, found)
+            else:
+                self._remove(terms, found, operand)
+        return terms
+
+    def _operand(self, node: Node, adding: bool | None) -> _Terms:
+        match node:
+            case Number(value=0 | 1) if adding is not None:
+                self.intercept = adding == (node.value == 1)
+                return {}
+            case Chain() if not node.is_sum:
+                return self._product(node)
+            case Chain():
+                return self.sum(node, adding)
+            case Power(base=Chain() | Dot()):
+                return self._crossed(self._operand(node.base, None), degree_of(node.exponent))
+            case Name() | Call() | Power(base=Name() | Call() | Power()):
+                return {self._term_of(atom_of(node, self._names)): None}
+            case Dot():
+                return self._other_columns(node)
+            case String():
+                raise misplaced_string(node)
+        raise Mistake(
+            "Arithmetic goes inside I(), as in I(2 * x), and a name that is a number goes in backticks. "
+            "Only '0 +', '1 +' and '- 1' stand alone, for the intercept.",
+            node.at,
+        )
+
+    def _other_columns(self, dot: Dot) -> _Terms:
+        if not self._others:
+            raise Mistake("'.' stands for the other columns, but there are none.", dot.at)
+        self._spend(10 * len(self._others))  # making an atom costs about ten unions
+        return self._add({}, (self._term_of(Column(Expression.of_column(name))) for name in self._others))
+
+    def _term_of(self, atom: Atom) -> frozenset[int]:
+        number = self.numbers.setdefault(atom, len(self.numbers))
+        if isinstance(atom, Polynomial):
+            powers: list[Atom] = [
+                Monomial(((atom.expression, power),)) for power in range(1, atom.degree + 1)
+            ]
+            for part in (Column(atom.expression), *powers):
+                self._polynomials_holding.setdefault(part, set()).add(number)
+        return frozenset([number])
+
+    def _product(self, chain: Chain) -> _Terms:
+        terms = self._operand(chain.first, None)
+        for sign, operand in chain.rest:
+            if sign.kind == "/":
+                raise Mistake("To divide, write I(a / b). To nest b within a, write a + a:b.", sign.at)
+            right = self._operand(operand, None)
+            pairs = self._interactions(terms, right)
+            terms = pairs if sign.kind == ":" else self._add(self._add(terms, right), pairs)
+        return terms
+
+    def _crossed(self, terms: _Terms, order: int) -> _Terms:
+        crossed = terms
+        for _ in range(order - 1):
+            crossed = self._interactions(terms, crossed)
+        return crossed
+
+    def _interactions(self, left: _Terms, right: _Terms) -> _Terms:
+        terms = self._add({}, (a | b for a in left for b in right))
+        check_interaction(max(map(len, terms), default=0))
+        return terms
+
+    def _add(self, terms: _Terms, more: Iterable[frozenset[int]]) -> _Terms:
+        for term in more:
+            terms[term] = None
+            self._spend(1)
+            if len(terms) > 2 * MAX_TERMS:  # with room for a later '-' to bring it under the limit
+                raise too_many_terms()
+        return terms
+
+    def _remove(self, terms: _Terms, unwanted: _Terms, node: Node) -> None:
+        for term in unwanted:
+            terms.pop(term, None)
+        # Silently keeping a term that was to be removed would fit another model than the one asked for.
+        self._spend(len(self._polynomials_holding))
+        for part, polynomials in self._polynomials_holding.items():
+            if (number := self.numbers.get(part)) is None:
+                continue
+            self._spend(len(unwanted) * len(polynomials))
+            holding = (term - {number} for term in unwanted if number in term)
+            if any(rest | {polynomial} in terms for rest in holding for polynomial in polynomials):
+                raise Mistake("This is part of a poly(). List the powers to keep instead: x + x^3.", node.at)
+
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MAX_EXPANSION_STEPS:
+            raise too_many_terms()
