@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
+from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from fitline.sources.batch import Batch
@@ -24,6 +25,10 @@ class Source(ABC):
     names: tuple[str, ...]
     rereadable: bool = True
     in_memory: bool = False
+    named: bool = True  # False where the predictors' names are ours, not the user's.
+    paths: tuple[Path, ...] = ()  # The files that are read.
+    n_rows: int | None = None  # Known only where no pass is needed to count them.
+    index: Any = None  # The rows' pandas index, if they have one.
 
     @abstractmethod
     def kind(self, name: str) -> Kind:

@@ -1,0 +1,66 @@
+"""Per-row arrays, such as weights, set beside the columns of any source."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from fitline.errors import DataError
+from fitline.sources.batch import Batch
+from fitline.sources.columns import to_column
+from fitline.sources.memory import Table, length_of, shared_index
+from fitline.sources.source import Kind, Role, Source
+from fitline.sources.spelling import quoted
+
+
+def with_columns(source: Source, columns: Mapping[str, Any]) -> Source:
+    """`source` with more columns, each of one value per row, or a scalar for all rows."""
+    return _Attached(source, columns) if columns else source
+
+
+class _Attached(Source):
+    def __init__(self, source: Source, columns: Mapping[str, Any]) -> None:
+        self._source = source
+        self._lengths = {name: length_of(values, name) for name, values in columns.items()}
+        self._columns = {
+            name: np.atleast_1d(values) if self._lengths[name] is None else values
+            for name, values in columns.items()
+        }
+        self.names = (*(name for name in source.names if name not in columns), *columns)
+        self.rereadable, self.in_memory = source.rereadable, source.in_memory
+        self.named, self.paths, self.n_rows = source.named, source.paths, source.n_rows
+        self.index = source.index
+        if source.n_rows is not None:
+            self._check_lengths(source.n_rows, complete=True)
+        for name, values in columns.items():
+            self.index = shared_index(self.index, values, name)
+
+    def kind(self, name: str) -> Kind:
+        return (Table(self._columns, 0) if name in self._columns else self._source).kind(name)
+
+    def batches(self, wanted: Mapping[str, Role]) -> Iterator[Batch]:
+        own = {name: to_column(v, name, wanted[name]) for name, v in self._columns.items() if name in wanted}
+        start = 0
+        for batch in self._source.batches({name: role for name, role in wanted.items() if name not in own}):
+            stop = start + batch.n_rows
+            self._check_lengths(stop, complete=False)
+            columns = dict(batch.columns)
+            for name, column in own.items():
+                is_scalar = self._lengths[name] is None
+                columns[name] = column.take(np.zeros(batch.n_rows, int) if is_scalar else slice(start, stop))
+            yield Batch(columns, batch.n_rows, batch.locate, batch.threaded)
+            start = stop
+        self._check_lengths(start, complete=True)
+
+    def table(self, columns: Mapping[str, Any], *, per_row: bool) -> Any:
+        return self._source.table(columns, per_row=per_row)
+
+    def _check_lengths(self, n_rows: int, *, complete: bool) -> None:
+        for name, length in self._lengths.items():
+            if length is not None and (length < n_rows or (complete and length > n_rows)):
+                raise DataError(
+                    f"{quoted(name)} has {length} values but the data has {'' if complete else 'at least '}"
+                    f"{n_rows} rows. They must have the same length."
+                )
