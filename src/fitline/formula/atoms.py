@@ -93,9 +93,9 @@ def _powers(node: Node, names: NameIndex) -> Counter[Expression] | None:
     match node := without_identity(node):
         case Name() | Call() if _uses_a_column(node):
             return Counter([expression_of(node, names)])
-        case Power() if _is_whole(node.exponent):
+        case Power() if _is_whole(exponent := without_identity(node.exponent)):
             base = _powers(node.base, names)
-            return base and _raised(base, degree_of(node.exponent))
+            return base and _raised(base, degree_of(exponent))
         case Chain() if all(sign.kind == "*" for sign, _ in node.rest):
             product: Counter[Expression] = Counter()
             for operand in (node.first, *(operand for _, operand in node.rest)):

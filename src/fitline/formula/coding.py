@@ -24,7 +24,7 @@ def with_contrasts(terms: Sequence[Term], intercept: bool) -> list[Term]:
     """Code factors as R does (Chambers and Hastie, Statistical Models in S, chapter 2).
 
     A factor drops its baseline if the rest of its term is empty or lies within an earlier term.
-    With no intercept, the first factor that would drop it keeps it.
+    With no intercept, the first factor of the first term that has one keeps its baseline.
     """
     coded = []
     earlier_shapes: set[Shape] = set()
@@ -44,8 +44,8 @@ def with_contrasts(terms: Sequence[Term], intercept: bool) -> list[Term]:
 
 
 def _with_first_baseline(terms: list[Term]) -> list[Term]:
-    dropping = ((term.label, factor) for term in terms for factor, dropped in term.factors if dropped)
-    label, first = next(dropping, (None, None))
+    places = ((term.label, factor) for term in terms for factor, _ in term.factors)
+    label, first = next(places, (None, None))
     return [
         replace(
             term, factors=tuple((factor, dropped and factor != first) for factor, dropped in term.factors)

@@ -60,14 +60,14 @@ class _Reader:
             while self._take("="):
                 self._take("=")
                 sides.append(self._sum())
+            if self._text[self._at : self._at + 1] not in ("", ","):
+                raise Mistake("A sign such as '+', '*' or '=' is missing here.", self._at)
             for left, right in pairwise(sides if len(sides) > 1 else [*sides, {}]):
                 rows.append(self._row(left, right, start))
                 if len(rows) > self._n_names:
                     raise _redundant()
-            if self._skip_spaces() == len(self._text):
-                return rows
             if not self._take(","):
-                raise Mistake("A sign such as '+', '*' or '=' is missing here.", self._at)
+                return rows
 
     def _row(self, left: _Sum, right: _Sum, start: int) -> NDArray[np.float64]:
         row = np.zeros(self._n_names + 1)
