@@ -10,6 +10,7 @@ import numpy as np
 from fitline.errors import DataError
 from fitline.sources.columns import is_instance, is_ready
 from fitline.sources.memory import Table, as_table, length_of, mismatched_lengths, shared_index, unique_names
+from fitline.sources.partitioned import Partitioned, first_rows, is_dask
 from fitline.sources.source import Source
 
 
@@ -19,6 +20,8 @@ def from_arrays(x: Any, y: Any = None, *, names: Sequence[str] | None = None) ->
         line = Table({"x": x, "y": y}, len(x))
         line.named = False
         return line
+    if is_dask(x) or is_dask(y):
+        return _partitioned(x, y, names)
     predictors, own_names, n_rows, index = _split(x, "x", None if names is None else len(names))
     if not predictors:
         raise DataError("x has no columns. Give it at least one predictor.")
@@ -27,7 +30,7 @@ def from_arrays(x: Any, y: Any = None, *, names: Sequence[str] | None = None) ->
             f"x has {len(predictors)} column(s), but the fit has {len(names)} predictor(s). "
             "Give one row per case and one column per predictor."
         )
-    columns = dict(zip(names or own_names or default_names(len(predictors)), predictors, strict=True))
+    columns = dict(zip(names or own_names or _default_names(len(predictors)), predictors, strict=True))
     if y is not None:
         responses, response_names, n_responses, _ = _split(y, "y", None)
         if len(responses) != 1:
@@ -35,17 +38,26 @@ def from_arrays(x: Any, y: Any = None, *, names: Sequence[str] | None = None) ->
         if n_responses != n_rows:
             raise mismatched_lengths("x", n_rows, "y", n_responses)
         index = shared_index(index, y, "y")
-        columns[unused_name(response_names[0] if response_names else "y", list(columns))] = responses[0]
+        columns[_unused_name(response_names[0] if response_names else "y", list(columns))] = responses[0]
     table = Table(columns, n_rows, index)
     table.named = own_names is not None
     return table
 
 
-def default_names(n_predictors: int) -> list[str]:
+def _partitioned(x: Any, y: Any, names: Sequence[str] | None) -> Source:
+    """Names the columns as they would be in memory, by way of a table with no rows."""
+    empty = from_arrays(first_rows(x), None if y is None else first_rows(y), names=names)
+    groups = [(empty.names, x)] if y is None else [(empty.names[:-1], x), (empty.names[-1:], y)]
+    source = Partitioned(groups, {})
+    source.named = empty.named
+    return source
+
+
+def _default_names(n_predictors: int) -> list[str]:
     return ["x"] if n_predictors == 1 else [f"x{number}" for number in range(1, n_predictors + 1)]
 
 
-def unused_name(name: str, taken: Sequence[str]) -> str:
+def _unused_name(name: str, taken: Sequence[str]) -> str:
     while name in taken:
         name += "_"
     return name

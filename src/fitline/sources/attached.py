@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,12 +11,18 @@ from fitline.errors import DataError
 from fitline.sources.batch import Batch
 from fitline.sources.columns import to_column
 from fitline.sources.memory import Table, length_of, shared_index
-from fitline.sources.source import Kind, Role, Source
+from fitline.sources.partitioned import Partitioned
+from fitline.sources.source import Kind, Role, Source, T
 from fitline.sources.spelling import quoted
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def with_columns(source: Source, columns: Mapping[str, Any]) -> Source:
     """`source` with more columns, each of one value per row, or a scalar for all rows."""
+    if isinstance(source, Partitioned):
+        return source.with_columns(columns)
     return _Attached(source, columns) if columns else source
 
 
@@ -41,16 +47,28 @@ class _Attached(Source):
         return (Table(self._columns, 0) if name in self._columns else self._source).kind(name)
 
     def batches(self, wanted: Mapping[str, Role]) -> Iterator[Batch]:
+        pairs = ((None, batch) for batch in self._source.batches(self._not_own(wanted)))
+        return (batch for _, batch in self._attach(pairs, wanted))
+
+    def frames(self, wanted: Mapping[str, Role]) -> Iterator[tuple[pl.DataFrame, Batch]]:
+        return self._attach(self._source.frames(self._not_own(wanted)), wanted)
+
+    def _not_own(self, wanted: Mapping[str, Role]) -> dict[str, Role]:
+        return {name: role for name, role in wanted.items() if name not in self._columns}
+
+    def _attach(
+        self, pairs: Iterator[tuple[T, Batch]], wanted: Mapping[str, Role]
+    ) -> Iterator[tuple[T, Batch]]:
         own = {name: to_column(v, name, wanted[name]) for name, v in self._columns.items() if name in wanted}
         start = 0
-        for batch in self._source.batches({name: role for name, role in wanted.items() if name not in own}):
+        for rows, batch in pairs:
             stop = start + batch.n_rows
             self._check_lengths(stop, complete=False)
             columns = dict(batch.columns)
             for name, column in own.items():
                 is_scalar = self._lengths[name] is None
                 columns[name] = column.take(np.zeros(batch.n_rows, int) if is_scalar else slice(start, stop))
-            yield Batch(columns, batch.n_rows, batch.locate, batch.threaded)
+            yield rows, Batch(columns, batch.n_rows, batch.locate, batch.threaded)
             start = stop
         self._check_lengths(start, complete=True)
 

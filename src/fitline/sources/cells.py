@@ -25,6 +25,7 @@ Cells: TypeAlias = "list[str | None] | pl.Series"
 Locate: TypeAlias = Callable[[int], str]
 
 _SAMPLE_SIZE = 500
+_SHORT_COLUMN = 20_000
 
 
 @dataclass
@@ -43,20 +44,28 @@ class CellReader:
     usual_decimal: str | None = None
     _kind: Kind | None = None
     _labels_are_values: bool | None = None
-    _currency: str | None = None
+    _unit: str | None = None
 
     def __post_init__(self) -> None:
         self._decimal: str | None = self.options.get("decimal")
         self._order: str | None = self.options.get("dates")
 
     @property
+    def reads_percent(self) -> bool:
+        return self._unit == "%"
+
+    @property
     def reads_plain_floats(self) -> bool:
         """Whether 1.234 is known to mean what it does in Python."""
-        return self._decimal == "." or (self._decimal is None and self.usual_decimal in (None, "."))
+        return not self.reads_percent and (self._decimal or self.usual_decimal or ".") == "."
+
+    def assume(self, kind: Kind) -> None:
+        """Fixes the kind, and the labels' types, for a reader that sees only a part of its column."""
+        self._kind, self._labels_are_values = kind, kind != "text"
 
     def kind(self, cells: Cells) -> Kind:
         if self._kind is None:
-            kinds = (spelling.column_kind(_sample(part)) for part in self._from_here_on(cells))
+            kinds = (spelling.column_kind(sample_of(part)) for part in self._from_here_on(cells))
             self._kind = next(filter(None, kinds), None)
         return self._kind or "number"
 
@@ -68,6 +77,11 @@ class CellReader:
             return self._text_labels(cells)
         if role == "number" and kind != "boolean":
             kind = "number"
+        is_short = isinstance(cells, list) and len(cells) <= _SHORT_COLUMN
+        if is_short and kind == "number" and self.reads_plain_floats:
+            numbers = self._short_plain_numbers(list(cells))
+            if numbers is not None:
+                return numbers
         series = _as_series(cells)
         values, unread = self._values(series, kind, locate)
         if unread is not None:
@@ -136,6 +150,8 @@ class CellReader:
 
         if kind != "number":
             return parsing.iso_dates(cells) if kind == "date" else None
+        if self.reads_percent:
+            return None
         if self._decimal == "," and not cells.str.contains(".", literal=True).any():
             cells = cells.str.replace(",", ".", literal=True)
         elif not self.reads_plain_floats and cells.str.contains(".", literal=True).any():
@@ -143,24 +159,35 @@ class CellReader:
         values = parsing.plain_numbers(cells)
         if values.null_count() > cells.null_count():
             return None
-        if self._decimal is None and values.dtype.is_float():
-            self.note_decimal_point()
+        if self._decimal is None and cells.str.contains(".", literal=True).any():
+            self._decimal = "."
         return values
 
-    def note_decimal_point(self) -> None:
-        """Records that floats were read with a point, so that no later batch is read with a comma."""
-        self._decimal = "."
+    def _short_plain_numbers(self, cells: list[str | None]) -> Numbers | None:
+        """As `_quick_values`, for a file so small that importing polars would take most of the time."""
+        present = ["nan" if cell is None or cell in spelling.MISSING_LABELS else cell for cell in cells]
+        if not all(map(spelling.plain_number().fullmatch, present)):
+            return None
+        text = "".join(present)
+        if "." in text:
+            self._decimal = "."
+        if "." in text or "e" in text.lower():
+            return Numbers(np.array(list(map(float, present)), np.float64))
+        missing = np.array([cell == "nan" for cell in present]) if "nan" in text else None
+        return Numbers(np.array([0 if cell == "nan" else int(cell) for cell in present], np.int64), missing)
 
     def _dressed_numbers(self, cells: pl.Series, locate: Locate) -> pl.Series:
         from fitline.sources import parsing
 
         parts = parsing.undress(cells)
-        self._currency = self._currency or next(iter(parts["currency"].drop_nulls().head(1)), None)
+        self._unit = self._unit or next(iter(parts["unit"].drop_nulls().head(1)), None)
         values = parsing.dressed_numbers(parts, self._decimal_mark(cells, parts, locate))
         if (infinite := cells.str.contains("(?i)^[-+]?inf(?:inity)?$")).any():
             values = cells.cast(float, strict=False).zip_with(infinite.fill_null(False), values.cast(float))
-        if self._currency:
-            values = values.set((parts["currency"] != self._currency).fill_null(False), None)
+        if self._unit:
+            # A bare number among prices is a price, but a bare 0.05 among percentages may mean 5%.
+            bare = parts["unit"].is_null() & (values != 0) & self.reads_percent
+            values = values.set(((parts["unit"] != self._unit) | bare).fill_null(False), None)
         return values
 
     def _decimal_mark(self, cells: pl.Series, parts: pl.DataFrame, locate: Locate) -> str:
@@ -178,7 +205,7 @@ class CellReader:
         if self.usual_decimal in (".", ","):
             self._decimal = self.usual_decimal
         elif self.usual_decimal is None and (
-            self._currency in ("$", "US$", "£", "¥", "₹") or not parts["numeral"].str.contains(",").any()
+            self._unit in ("$", "US$", "£", "¥", "₹") or not parts["numeral"].str.contains(",").any()
         ):
             self._decimal = "."
         else:
@@ -226,9 +253,9 @@ class CellReader:
         if marks and self._decimal and self._decimal not in marks:
             expected += f' with the decimal mark "{self._decimal}"'
             way_out = f"Correct the cell, or pass {spelled('decimal', marks[0])}."
-        elif marks and self._currency and self._currency not in cell:
-            expected += f" in {self._currency}, as the cells above it are"
-            way_out = "Convert the column to one currency."
+        elif marks and self._unit and self._unit not in cell:
+            expected += f" in {self._unit}, as others in the column are"
+            way_out = "Convert the column to one currency or unit."
         else:
             if kind == "date" and self._order and spelling.cell_kind(cell) == "date":
                 expected += f" with the {'day' if self._order == 'dmy' else 'month'} first"
@@ -238,10 +265,11 @@ class CellReader:
         return f"Column {quoted(self.name)} has {quoted(cell)} at {where}, which is not {expected}. {way_out}"
 
 
-def _sample(cells: Cells) -> list[str | None]:
+def sample_of(cells: Cells) -> list[str | None]:
     """Cells from all over the batch, since a sorted column can start with its oddities."""
+    sample: list[str | None]
     if isinstance(cells, list):
-        present = cells if len(cells) <= _SAMPLE_SIZE else [cell for cell in cells if cell]
+        present = cells if len(cells) <= _SAMPLE_SIZE else list[str | None](filter(None, cells))
         sample = present[:: len(present) // _SAMPLE_SIZE + 1]
     else:
         sample = cells.gather_every(len(cells) // _SAMPLE_SIZE + 1).to_list()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from fitline.sources.options import ReadOptions
 from fitline.sources.source import Kind, Role, Source
 from fitline.sources.spelling import quoted
 
+if TYPE_CHECKING:
+    import polars as pl
+
 # Chunks shorter than this on average are cheaper to join than to fit one by one.
 _WORTHWHILE_CHUNK = 50_000
 
@@ -25,6 +28,7 @@ class Table(Source):
     """Named columns of equal length, each coerced only when it is wanted."""
 
     in_memory = True
+    n_rows: int
 
     def __init__(
         self, columns: Mapping[str, Any], n_rows: int, index: Any = None, options: ReadOptions | None = None
@@ -63,6 +67,12 @@ class Table(Source):
                 for name, role in wanted.items()
             }
             yield Batch(columns, stop - start, locate)
+
+    def frames(self, wanted: Mapping[str, Role]) -> Iterator[tuple[pl.DataFrame, Batch]]:
+        frame, start = as_frame(self.columns), 0
+        for batch in self.batches(wanted):
+            yield frame.slice(start, batch.n_rows), batch
+            start += batch.n_rows
 
     def table(self, columns: Mapping[str, Any], *, per_row: bool) -> Any:
         if self.index is None:
@@ -148,6 +158,18 @@ def as_table(data: Any, options: ReadOptions | None = None) -> Table | None:
     if isinstance(data, np.ndarray) and data.dtype.names:
         return table_of_columns({name: data[name] for name in data.dtype.names}, options)
     return None
+
+
+def as_frame(columns: Mapping[str, Any]) -> pl.DataFrame:
+    import polars as pl
+
+    def series(values: Any) -> pl.Series:
+        if is_instance(values, "pandas.api.extensions", "ExtensionArray"):
+            values = values.to_numpy(object, na_value=None).tolist()
+        made = pl.Series(values, strict=False)
+        return made.cast(pl.String) if made.dtype == pl.Null else made
+
+    return pl.DataFrame({name: series(values) for name, values in columns.items()})
 
 
 def table_of_columns(columns: dict[str, Any], options: ReadOptions | None = None) -> Table:

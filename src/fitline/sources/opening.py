@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Unpack
 
 from fitline.errors import DataError
-from fitline.sources.memory import as_table
+from fitline.sources.columns import is_instance
+from fitline.sources.memory import as_table, length_of, unique_names
 from fitline.sources.options import Progress, ReadOptions, check_options
+from fitline.sources.partitioned import Partitioned, is_dask
 from fitline.sources.source import Source
+from fitline.sources.stream import Part, Stream
+from fitline.sources.tables import Query, Tables, arrow_stream
 
 
 def open_source(
@@ -25,4 +30,41 @@ def open_source(
         return data
     if (table := as_table(data, options)) is not None:
         return table
-    raise DataError(f"Cannot read data of type {type(data).__name__}.")
+    if is_dask(data) and hasattr(data, "columns"):
+        return Partitioned([(unique_names(data.columns), data)], options)
+    if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
+        from fitline.sources.files import Files
+
+        return Files([data] if _is_path(data) else data, mentioned, options, progress)
+    if isinstance(data, list | tuple) and data and all(map(_is_record, data)):
+        keys = dict.fromkeys(key for record in data for key in record)
+        return open_source({key: [record.get(key) for record in data] for key in keys}, **options)
+    return Stream(_part(data), options, progress)
+
+
+def _is_path(data: object) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def _is_record(row: object) -> bool:
+    return isinstance(row, Mapping) and all(length_of(value, key) is None for key, value in row.items())
+
+
+def _part(data: Any) -> Part:
+    if is_instance(data, "narwhals", "DataFrame", "LazyFrame"):
+        data = data.to_native()
+    if as_table(data) is not None:
+        return Tables([data])
+    if is_instance(data, "polars", "LazyFrame"):
+        return Query(lambda: data)
+    is_array = hasattr(data, "__array__") and not hasattr(data, "columns")
+    if hasattr(data, "__arrow_c_stream__") and not is_array:
+        return arrow_stream(data)
+    if hasattr(data, "read"):
+        raise DataError("data is an open file. Pass its path instead.")
+    if isinstance(data, Iterable) and not is_array and not isinstance(data, bytes):
+        return Tables(data)
+    raise DataError(
+        f"Cannot read data of type {type(data).__name__}, which has no named columns. Pass a path, a dict of "
+        "columns, a data frame or an iterable of them; or give arrays without a formula, as in fit(x, y)."
+    )

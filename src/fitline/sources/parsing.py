@@ -25,7 +25,7 @@ def plain_numbers(cells: pl.Series) -> pl.Series:
 
 
 def undress(cells: pl.Series) -> pl.DataFrame:
-    """Splits each number into `numeral`, `negative`, `percent` and `currency`."""
+    """Splits each number into `numeral`, `negative` and `unit`, which is a currency or "%"."""
     parts = cells.str.extract_groups(spelling.DRESSED_NUMBER).struct.unnest()
     opening = pl.concat_str("open", "sign", "inner", ignore_nulls=True).str.replace("−", "-", literal=True)
     signs = opening + pl.col("close").fill_null("")
@@ -33,12 +33,8 @@ def undress(cells: pl.Series) -> pl.DataFrame:
     well_formed = (negative | signs.is_in(["", "+"])) & (
         pl.col("prefix").is_null() | pl.col("suffix").is_null()
     )
-    percent = pl.col("suffix").eq_missing("%")
     return parts.select(
-        numeral=pl.when(well_formed).then("numeral"),
-        negative=negative,
-        percent=percent,
-        currency=pl.when(~percent).then(pl.coalesce("prefix", "suffix")),
+        numeral=pl.when(well_formed).then("numeral"), negative=negative, unit=pl.coalesce("prefix", "suffix")
     )
 
 
@@ -49,10 +45,8 @@ def dressed_numbers(parts: pl.DataFrame, decimal: str) -> pl.Series:
     digits = numeral.str.replace_all(f"{thousands}|{spelling.GROUPING}", "").str.replace(
         ",", ".", literal=True
     )
-    # An exponent divides by 100 with no second rounding.
-    scale = pl.when("percent").then(pl.lit("e-2")).otherwise(pl.lit(""))
     sign = pl.when("negative").then(pl.lit("-")).otherwise(pl.lit(""))
-    plain = pl.when(numeral.str.contains(spelling.NUMERAL[decimal])).then(sign + digits + scale)
+    plain = pl.when(numeral.str.contains(spelling.NUMERAL[decimal])).then(sign + digits)
     return plain_numbers(parts.select(plain).to_series())
 
 

@@ -6,9 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
+from fitline.errors import DataError
 from fitline.sources.batch import Batch
+
+if TYPE_CHECKING:
+    import polars as pl
 
 T = TypeVar("T")
 
@@ -43,6 +47,10 @@ class Source(ABC):
     ) -> T:
         """One pass over the rows. `merge` is associative, and its first argument covers the earlier rows."""
         return reduce(merge, map(summarise, self.batches(wanted)))
+
+    def frames(self, wanted: Mapping[str, Role]) -> Iterator[tuple[pl.DataFrame, Batch]]:
+        """Each batch, beside its rows in all the input's columns. A text file's cells are left as text."""
+        raise DataError("The rows of this kind of data cannot be copied out. Save it as a file first.")
 
     def table(self, columns: Mapping[str, Any], *, per_row: bool) -> Any:
         """A result table of the type that the user gave; `per_row` says that it has a row per input row."""

@@ -74,6 +74,11 @@ _compiled = cache(re.compile)
 _LONGEST_VALUE = 400
 
 
+def plain_number() -> re.Pattern[str]:
+    """A number that Python and polars read alike. Up to 18 digits always fit an int64."""
+    return _compiled(rf"nan|-?[0-9]{{1,18}}(?:[.][0-9]*)?{_EXPONENT}")
+
+
 @lru_cache(maxsize=4096)
 def _short_cell_kind(cell: str) -> Kind | None:
     lowered = cell.lower()

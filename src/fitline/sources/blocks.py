@@ -1,0 +1,110 @@
+"""A text file as blocks of whole lines in UTF-8, whatever its encoding and compression."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from charset_normalizer import from_bytes
+
+from fitline.errors import DataError
+from fitline.sources.options import spelled
+
+MAX_LINE_BYTES = 16 << 20
+FIRST_BLOCK_BYTES = 64 << 10
+BLOCK_BYTES = 8 << 20
+# The last block is at least this long, so that it holds all notes below the table.
+_TAIL_BYTES = 8 << 10
+_ENCODING_SAMPLE_BYTES = 1 << 20
+
+
+class Block(NamedTuple):
+    """Lines that each end in a newline. `done` counts the bytes of the file that have been read."""
+
+    data: bytes
+    is_last: bool
+    done: int
+
+
+class TextFile:
+    def __init__(self, path: Path, label: str, encoding: str | None) -> None:
+        self.path, self.label, self.size = path, label, path.stat().st_size
+        with self._open() as (stream, _):
+            sample = stream.read(_ENCODING_SAMPLE_BYTES)
+        self.encoding = codecs.lookup(encoding or self._detect_encoding(sample)).name
+        self._is_plain_utf8 = self.encoding == "utf-8" and (b"\n" in sample or b"\r" not in sample)
+        self.first = next(self.blocks())
+        if b"\0" in self.first.data:
+            raise self._not_text()
+
+    def blocks(self) -> Iterator[Block]:
+        with self._open() as (stream, raw):
+            lines: IO[Any] = stream
+            if not self._is_plain_utf8:
+                lines = io.TextIOWrapper(stream, self.encoding, errors="surrogateescape")
+            size = FIRST_BLOCK_BYTES
+            ahead = [part.removeprefix(codecs.BOM_UTF8) for part in self._read_lines(lines, 3)]
+            while True:
+                parts = [*ahead, *self._read_lines(lines, size)]
+                ahead = self._read_lines(lines, _TAIL_BYTES)
+                if len(ahead[0]) < _TAIL_BYTES:
+                    data = b"".join(parts + ahead)
+                    yield Block(data if data.endswith(b"\n") else data + b"\n", True, self.size)
+                    return
+                yield Block(b"".join(parts), False, raw.tell())
+                size = min(8 * size, BLOCK_BYTES)
+
+    def decode(self, data: bytes, first_line: int) -> str:
+        try:
+            return data.decode()
+        except UnicodeDecodeError as error:
+            line = first_line + data.count(b"\n", 0, error.start)
+            raise DataError(
+                f"The text at {self.place(line)} is not valid {self.encoding}. "
+                f"Name the file's encoding, such as {spelled('encoding', 'cp1252')}."
+            ) from None
+
+    def place(self, line: int) -> str:
+        return f"line {line} of {self.label}"
+
+    def _read_lines(self, lines: IO[Any], size: int) -> list[bytes]:
+        """`size` bytes or characters, and the rest of the line that they end in."""
+        parts = [lines.read(size), lines.readline(MAX_LINE_BYTES)]
+        if len(parts[1]) == MAX_LINE_BYTES:
+            raise DataError(f"{self.label} has a line longer than {MAX_LINE_BYTES >> 20} MB. Is it a table?")
+        # Undecodable bytes stay invalid, so that `decode` can name their line.
+        return [part.encode(errors="surrogatepass") if isinstance(part, str) else part for part in parts]
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[Any, IO[bytes]]]:
+        """The unpacked bytes, and the file beneath them."""
+        try:
+            with self.path.open("rb") as raw:
+                yield (gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw), raw
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise DataError(
+                f"{self.label} is a damaged or cut-off gzip file. Fetch or pack it again."
+            ) from None
+        except UnicodeError:
+            raise self._not_text() from None
+
+    def _detect_encoding(self, sample: bytes) -> str:
+        if len(sample) == _ENCODING_SAMPLE_BYTES:
+            # An even offset next to a newline splits no character, in UTF-8 or UTF-16.
+            sample = sample[: (sample.rfind(b"\n") + 1) & ~1] or sample
+        best = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+        if best is None:
+            raise self._not_text()
+        return best.encoding
+
+    def _not_text(self) -> DataError:
+        return DataError(
+            f"{self.label} is not text in a known encoding, nor gzip, Parquet, Arrow or xlsx. "
+            f"If it is text, name its encoding, such as {spelled('encoding', 'utf-16-le')}."
+        )

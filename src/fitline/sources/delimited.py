@@ -1,0 +1,232 @@
+"""CSV and its relatives."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from fitline.errors import DataError
+from fitline.sources.blocks import MAX_LINE_BYTES, Block, TextFile
+from fitline.sources.cells import CellReader
+from fitline.sources.layout import MAX_NOTE_ROWS, Row, count_notes, find_layout, usual_decimal
+from fitline.sources.options import ReadOptions, spelled
+from fitline.sources.records import Dialect, RegularRows
+from fitline.sources.spelling import MISSING_LABELS, quoted
+from fitline.sources.stream import Part, Piece
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_SEPARATORS = [",", ";", "\t", "|", " "]
+_SNIFFED_LINES = 40
+_SNIFFED_CHARACTERS = 20_000
+_LAYOUT_ROWS = 400
+# Rows split by Python are handed on in pieces of about this size, which bounds their memory.
+_IRREGULAR_BYTES = 1 << 20
+
+
+class Delimited(Part):
+    """The first block is split by Python, which finds the header in it. polars parses the others."""
+
+    typed_by_hand = True
+
+    def __init__(self, file: TextFile, mentioned: Collection[str], options: ReadOptions) -> None:
+        self._file, self.total = file, file.size
+        text = file.decode(file.first.data, 1)
+        self._dialect = _dialect(text, options.get("sep"), file.label)
+        rows, self._head_lines = self._dialect.split(text, 1, file.place, file.first.is_last)
+        layout = find_layout(rows[:_LAYOUT_ROWS], mentioned, options.get("header"), file.label)
+        body = rows[layout.body :]
+        if _has_row_names(body[:_LAYOUT_ROWS], len(layout.names), self._dialect.sep):
+            layout = replace(layout, names=("row name", *layout.names))
+        self._layout, self.names = layout, layout.names
+        self._positions = {name: position for position, name in enumerate(self.names)}
+        if file.first.is_last:
+            body = body[: len(body) - count_notes(body[-2 * MAX_NOTE_ROWS :], layout, file.label)]
+        self._head = self._piece_of_rows(body, self.names, file.first.done)
+        # Semicolons are what spreadsheets save where 1.234 is a thousand and more.
+        self.usual_decimal = usual_decimal(body) or ("?" if self._dialect.sep == ";" else None)
+
+    def head(self, name: str) -> Any:
+        return self._head.columns[name]
+
+    def pieces(self, names: Sequence[str], numeric: Mapping[str, CellReader]) -> Iterator[Piece]:
+        yield self._head
+        if self._file.first.is_last:
+            return
+        parser = _Parser(self._dialect.sep, self.names, names, numeric)
+        parser.learn_types(self._head.columns)
+        line = 1 + self._head_lines
+        unread = _after_lines(self._file.first.data, self._head_lines)
+        for block in islice(self._file.blocks(), 1, None):
+            if len(unread) > MAX_LINE_BYTES:
+                raise DataError(f"The quote opened at {self._file.place(line)} is never closed. Close it.")
+            data = unread + block.data
+            if block.is_last:
+                data = self._without_notes(data)
+            regular = self._dialect.regular_rows(data, len(self.names)) if data else None
+            if regular and block.is_last and regular.n_bytes < len(data):
+                regular = None
+            if (
+                regular
+                and (frame := parser.parse(data[: regular.n_bytes], len(regular.last_lines))) is not None
+            ):
+                yield self._piece_of_frame(frame, regular, line, block.done)
+                line, unread = line + int(regular.last_lines[-1]) + 1, data[regular.n_bytes :]
+                continue
+            unread = b""
+            for some in _smaller_blocks(block._replace(data=data)):
+                unread += some.data
+                text = self._file.decode(unread, line)
+                rows, n_lines = self._dialect.split(text, line, self._file.place, some.is_last)
+                yield self._piece_of_rows(rows, names, block.done)
+                line, unread = line + n_lines, _after_lines(unread, n_lines)
+
+    def _without_notes(self, data: bytes) -> bytes:
+        above, *lines = data.rsplit(b"\n", 3 * MAX_NOTE_ROWS)
+        rows: list[Row] = []
+        for number, line in enumerate(lines):
+            try:
+                rows += self._dialect.split(line.decode() + "\n", number, str, is_last=True)[0]
+            except (DataError, UnicodeDecodeError):
+                rows = []
+            # Only lines below the last that may belong to a quoted cell are surely rows of their own.
+            if line.count(b'"') % 2:
+                rows = [Row(number, ["0"])]
+        n_notes = count_notes(rows, self._layout, self._file.label)
+        return b"\n".join([above, *lines[: rows[-n_notes].line], b""]) if n_notes else data
+
+    def _piece_of_frame(self, frame: pl.DataFrame, rows: RegularRows, first_line: int, done: int) -> Piece:
+        def locate(row: int) -> str:
+            return self._file.place(first_line + (int(rows.last_lines[row - 1]) + 1 if row else 0))
+
+        columns = {self.names[int(series.name)]: series for series in frame}
+        return Piece(columns, frame.height, locate, done)
+
+    def _piece_of_rows(self, rows: list[Row], names: Sequence[str], done: int) -> Piece:
+        width = len(self.names)
+        rows = [row for row in rows if len(row.cells) == width or self._is_data(row)]
+        positions = {name: self._positions[name] for name in names}
+        columns = {name: [row.cells[position] for row in rows] for name, position in positions.items()}
+        lines, place = [row.line for row in rows], self._file.place
+        return Piece(columns, len(rows), lambda row: place(lines[row]), done)
+
+    def _is_data(self, row: Row) -> bool:
+        """Judges a row with the wrong number of cells: it is a comment, has spare empty cells, or is refused."""
+        width = len(self.names)
+        if row.is_comment:
+            return False
+        if len(row.cells) > width and not any(map(str.strip, row.cells[width:])):
+            return True
+        sep = "tab" if self._dialect.sep == "\t" else self._dialect.sep
+        raise DataError(
+            f"The row at {self._file.place(row.line)} has {len(row.cells)} cell(s), but the table has {width} "
+            f"column(s): {quoted(self._dialect.sep.join(row.cells))}. Correct or remove it; a cell that holds "
+            f"the separator needs quotes. If the separator is not {sep!r}, or the header was mistaken, "
+            "pass sep= (--sep) or header= (--header)."
+        )
+
+
+class _Parser:
+    """Has polars parse numbers itself in the columns where the last block read as text showed that it can."""
+
+    def __init__(
+        self, sep: str, all_names: Sequence[str], names: Sequence[str], numeric: Mapping[str, CellReader]
+    ) -> None:
+        import polars as pl
+
+        # polars knows the columns by position, since it gives some names a meaning.
+        keys = {name: str(position) for position, name in enumerate(all_names)}
+        self._sep = sep
+        self._wanted = sorted(int(keys[name]) for name in names) or [0]
+        self._numeric = {name: (keys[name], reader) for name, reader in numeric.items()}
+        self._as_text: dict[str, Any] = dict.fromkeys(keys.values(), pl.String)
+        self._as_typed = dict(self._as_text)
+        self._missing_words: set[str] = set()
+
+    def parse(self, data: bytes, n_rows: int) -> pl.DataFrame | None:
+        """None if polars fails, or counts the rows differently."""
+        frame = None
+        if self._as_typed != self._as_text:
+            frame = self._read(data, self._as_typed, sorted(self._missing_words))
+        if frame is None and (frame := self._read(data, self._as_text, [])) is not None:
+            self.learn_types({name: frame[key] for name, (key, _) in self._numeric.items()})
+        return frame if frame is not None and frame.height == n_rows else None
+
+    def learn_types(self, text: Mapping[str, Any]) -> None:
+        import polars as pl
+
+        from fitline.sources.parsing import plain_numbers
+
+        for name, (key, reader) in self._numeric.items():
+            cells = pl.Series(text[name], dtype=pl.String)
+            values = plain_numbers(cells)
+            words = cells.filter(values.is_null()).drop_nulls()
+            is_plain = words.is_in(MISSING_LABELS).all() and (
+                reader.reads_plain_floats or (values.dtype.is_integer() and not reader.reads_percent)
+            )
+            self._as_typed[key] = values.dtype if is_plain else pl.String
+            if is_plain:
+                self._missing_words |= set(words.unique()) - {""}
+
+    def _read(self, data: bytes, schema: dict[str, Any], missing_words: list[str]) -> pl.DataFrame | None:
+        import polars as pl
+
+        try:
+            return pl.read_csv(
+                data,
+                has_header=False,
+                separator=self._sep,
+                schema=schema,
+                columns=self._wanted,
+                null_values=missing_words or None,
+            )
+        except pl.exceptions.PolarsError:
+            return None
+
+
+def _dialect(text: str, sep: str | None, label: str) -> Dialect:
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")][:_SNIFFED_LINES]
+    if sep is None and lines:
+        from clevercsv import Detector
+
+        sample = "\n".join(lines)[:_SNIFFED_CHARACTERS] + "\n"
+        found = Detector().detect(sample, delimiters=_SEPARATORS)
+        if found is None:
+            raise DataError(
+                f"Cannot tell what separates the cells of {label}. Say so, as in {spelled('sep', ',')}."
+            )
+        sep = found.delimiter
+    if sep != " ":
+        return Dialect("\t" if sep in (None, "", "tab", "\\t") else str(sep))
+
+    def rows_of_one_width(dialect: Dialect) -> int:
+        rows, _ = dialect.split("\n".join(lines).replace('"', "") + "\n", 1, str, is_last=True)
+        return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
+
+    return max(Dialect(" "), Dialect(" ", wide_gaps=True), key=rows_of_one_width)
+
+
+def _has_row_names(body: Sequence[Row], n_names: int, sep: str) -> bool:
+    """R's `write.table` gives every row a name, and the header no cell for it."""
+    return (
+        sep in " \t"
+        and len(body) > 1
+        and all(len(row.cells) == n_names + 1 for row in body)
+        and [row.cells[0] for row in body] == [str(number) for number in range(1, len(body) + 1)]
+    )
+
+
+def _after_lines(data: bytes, n_lines: int) -> bytes:
+    return data.split(b"\n", n_lines)[-1]
+
+
+def _smaller_blocks(block: Block) -> Iterator[Block]:
+    start = 0
+    while start < len(block.data):
+        stop = block.data.find(b"\n", start + _IRREGULAR_BYTES) + 1 or len(block.data)
+        yield Block(block.data[start:stop], block.is_last and stop == len(block.data), block.done)
+        start = stop

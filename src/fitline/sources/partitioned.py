@@ -1,0 +1,246 @@
+"""Dask collections, and the running of a fold where their partitions are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fitline.errors import DataError
+from fitline.sources.batch import Batch, Labels, Numbers
+from fitline.sources.cells import CellReader, sample_of
+from fitline.sources.columns import in_role, is_blank, kind_of, store
+from fitline.sources.memory import Table, length_of, no_such_column, rows_from, table_of_columns
+from fitline.sources.options import ReadOptions
+from fitline.sources.source import Kind, Role, Source, T
+from fitline.sources.spelling import column_kind, quoted
+from fitline.sources.stream import ROLE_OF_KIND
+
+# A frame, series, array or scalar, and the names of its columns.
+Group: TypeAlias = tuple[Sequence[str], Any]
+
+_MERGED_AT_ONCE = 8
+_CONNECT_SECONDS = 10
+
+
+def is_dask(data: object) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
+def first_rows(values: Any) -> Any:
+    """Something in memory with the columns and types of `values`, and no rows."""
+    if not is_dask(values):
+        return values[:0] if hasattr(values, "iloc") else np.asarray(values)[:0]
+    if hasattr(values, "chunks"):
+        return np.empty((0, *values.shape[1:]), values.dtype)
+    return values._meta
+
+
+def fold_tasks(
+    task: Callable[..., T],
+    arguments: Sequence[tuple[Any, ...]],
+    merge: Callable[[T, T], T],
+    scheduler: str | None,
+) -> T:
+    """Runs `task` on each set of arguments, and merges the results in order, in a tree, on the workers."""
+    try:
+        import dask
+    except ImportError:
+        raise DataError('A cluster needs Dask. Install it with: pip install "fitline[dask]"') from None
+
+    # As nodes of their own, the functions are pickled once rather than once a task.
+    shared_task, shared_merge = (
+        dask.delayed(_Opaque(function), traverse=False) for function in (task, merge)
+    )
+    results = [dask.delayed(_call)(shared_task, *some) for some in arguments]
+    while len(results) > 1:
+        starts = range(0, len(results), _MERGED_AT_ONCE)
+        results = [dask.delayed(_merge)(shared_merge, *results[i : i + _MERGED_AT_ONCE]) for i in starts]
+    if scheduler is None:
+        outcome = results[0].compute()
+    else:
+        with _connect(scheduler) as client:
+            outcome = client.compute(results[0]).result()
+    result: T = outcome.value
+    return result
+
+
+class _Opaque:
+    """Keeps Dask from looking inside a value, where it would take tuples for tasks."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _call(task: _Opaque, *arguments: Any) -> _Opaque:
+    return _Opaque(task.value(*arguments))
+
+
+def _merge(merge: _Opaque, *results: _Opaque) -> _Opaque:
+    return _Opaque(reduce(merge.value, (result.value for result in results)))
+
+
+def _connect(scheduler: str) -> Any:
+    from distributed import Client
+
+    try:
+        return Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError):
+        raise DataError(
+            f"No Dask scheduler answers at {quoted(scheduler)}. Give the address that `dask scheduler` prints."
+        ) from None
+
+
+class Partitioned(Source):
+    """Columns of Dask collections that are cut into partitions at the same rows."""
+
+    def __init__(self, groups: Sequence[Group], options: ReadOptions) -> None:
+        self._groups, self._options = _aligned(groups), options
+        self.names = tuple(dict.fromkeys(name for names, _ in groups for name in names))
+        self._kinds: dict[str, Kind] = {}
+
+    def with_columns(self, columns: Mapping[str, Any]) -> Partitioned:
+        wider = Partitioned(
+            [*self._groups, *(([name], values) for name, values in columns.items())], self._options
+        )
+        wider.named = self.named
+        return wider
+
+    def kind(self, name: str) -> Kind:
+        if name not in self.names:
+            raise no_such_column(name, self.names, "The data")
+        if name not in self._kinds:
+            self._kinds[name] = self._find_kind(name)
+        return self._kinds[name]
+
+    def batches(self, wanted: Mapping[str, Role]) -> Iterator[Batch]:
+        """Brings the rows here, a partition at a time: for results that have a row per row."""
+        read, partitions = self._reading(wanted)
+        for partition in partitions:
+            batch = self._run(read, [partition], lambda first, _: first)
+            batch.threaded = True
+            yield batch
+
+    def fold(
+        self, wanted: Mapping[str, Role], summarise: Callable[[Batch], T], merge: Callable[[T, T], T]
+    ) -> T:
+        read, partitions = self._reading(wanted)
+        return self._run(lambda *partition: summarise(read(*partition)), partitions, merge)
+
+    def table(self, columns: Mapping[str, Any], *, per_row: bool) -> Any:
+        if not any(hasattr(values, "divisions") for _, values in self._groups):
+            return super().table(columns, per_row=per_row)
+        return Table({}, 0, index=()).table(columns, per_row=False)
+
+    def _run(
+        self, task: Callable[..., T], partitions: Sequence[tuple[Any, ...]], merge: Callable[[T, T], T]
+    ) -> T:
+        return fold_tasks(task, partitions, merge, self._options.get("scheduler"))
+
+    def _find_kind(self, name: str) -> Kind:
+        names, values = next(group for group in reversed(self._groups) if name in group[0])
+        if not is_dask(values):
+            return Table({name: np.atleast_1d(values)}, 1).kind(name)
+        empty = _table([names], [first_rows(values)]).columns[name]
+        if empty.dtype.kind not in "OUST" or empty.dtype.name == "category":
+            return Table({name: empty}, 0).kind(name)
+        layout, partitions = self._partitions([name])
+        for partition in partitions:
+            if kind := self._run(partial(_kind_in, name, layout), [partition], lambda first, _: first):
+                return kind
+        return "number"
+
+    def _reading(self, wanted: Mapping[str, Role]) -> tuple[Callable[..., Batch], list[tuple[Any, ...]]]:
+        kinds = {name: self.kind(name) for name in wanted}
+        roles = {name: ROLE_OF_KIND[kinds[name]] if role == "auto" else role for name, role in wanted.items()}
+        layout, partitions = self._partitions(list(wanted))
+        return partial(_read, roles, kinds, self._options, layout), partitions
+
+    def _partitions(self, wanted: Sequence[str]) -> tuple[list[Sequence[str]], list[tuple[Any, ...]]]:
+        """The names in each group that is needed; and for each partition its number, then its block of each."""
+        layout: list[Sequence[str]] = []
+        blocks: list[Any] = []
+        n_partitions = _n_partitions(next(values for _, values in self._groups if is_dask(values)))
+        for names, values in self._groups:
+            positions = [position for position, name in enumerate(names) if name in wanted]
+            if not positions and blocks:
+                continue
+            if hasattr(values, "columns"):
+                # Selecting first lets Dask read only these columns from its files.
+                positions = positions or [0]
+                names, values = [names[i] for i in positions], values[[values.columns[i] for i in positions]]
+            layout.append(names)
+            if not is_dask(values):
+                blocks.append([values] * n_partitions)
+            else:
+                blocks.append(
+                    values.to_delayed().ravel() if hasattr(values, "chunks") else values.to_delayed()
+                )
+        return layout, list(zip(range(n_partitions), *blocks, strict=True))
+
+
+def _n_partitions(values: Any) -> int:
+    return int(values.numblocks[0] if hasattr(values, "chunks") else values.npartitions)
+
+
+def _aligned(groups: Sequence[Group]) -> list[Group]:
+    """Cuts arrays at the rows where the first Dask collection is cut, and only there."""
+    import dask.array as da
+
+    leader = next(values for _, values in groups if is_dask(values))
+    lengths = leader.chunks[0] if hasattr(leader, "chunks") and not np.isnan(leader.shape[0]) else None
+    aligned = []
+    for names, values in groups:
+        if not is_dask(values) and length_of(values, names[0]) is None:
+            aligned.append((names, values))
+            continue
+        if lengths and not is_dask(values):
+            values = da.from_array(np.asanyarray(values), chunks=-1, name=False)
+        if hasattr(values, "chunks") and is_dask(values):
+            cuts: dict[int, Any] = dict.fromkeys(range(1, values.ndim), -1)
+            if lengths and values.shape[0] == sum(lengths):
+                cuts[0] = lengths
+            values = values.rechunk(cuts) if cuts else values
+        if not is_dask(values) or _n_partitions(values) != _n_partitions(leader):
+            raise DataError(
+                f"The rows of {quoted(names[0])} do not line up with the partitions of the Dask data. "
+                "Give it the same length and partitions, or make it a column of the frame."
+            )
+        aligned.append((names, values))
+    return aligned
+
+
+def _table(layout: Sequence[Sequence[str]], blocks: Sequence[Any]) -> Table:
+    columns: dict[str, Any] = {}
+    for names, block in zip(layout, blocks, strict=True):
+        if hasattr(block, "columns"):
+            columns.update((name, block.iloc[:, position]) for position, name in enumerate(names))
+        else:
+            columns.update(zip(names, block.T if np.ndim(block) == 2 else [block], strict=True))
+    return table_of_columns(columns)
+
+
+def _kind_in(name: str, layout: Sequence[Sequence[str]], number: int, *blocks: Any) -> Kind | None:
+    stored = store(_table(layout, blocks).columns[name], name)
+    if isinstance(stored, Numbers | Labels):
+        return None if is_blank(stored) else kind_of(stored, CellReader(name))
+    return column_kind(sample_of(stored))
+
+
+def _read(
+    roles: Mapping[str, Role],
+    kinds: Mapping[str, Kind],
+    options: ReadOptions,
+    layout: Sequence[Sequence[str]],
+    number: int,
+    *blocks: Any,
+) -> Batch:
+    table, locate = _table(layout, blocks), rows_from(0, f"partition {number}")
+    columns = {}
+    for name, role in roles.items():
+        reader = CellReader(name, options)
+        reader.assume(kinds[name])
+        columns[name] = in_role(store(table.columns[name], name), role, reader, locate)
+    return Batch(columns, table.n_rows, locate, threaded=False)

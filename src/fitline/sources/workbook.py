@@ -1,0 +1,141 @@
+"""One sheet of an xlsx workbook, read whole."""
+
+from __future__ import annotations
+
+import re
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import fastexcel
+import polars as pl
+
+from fitline.errors import DataError
+from fitline.sources.cells import CellReader
+from fitline.sources.layout import MAX_NOTE_ROWS, Layout, Row, count_notes, find_layout
+from fitline.sources.options import ReadOptions, spelled
+from fitline.sources.spelling import quoted
+from fitline.sources.stream import Part, Piece
+
+MAX_UNPACKED_BYTES = 1 << 30
+MAX_CELLS = 50_000_000
+_LAYOUT_ROWS = 400
+
+
+class Workbook(Part):
+    typed_by_hand = True
+
+    def __init__(self, path: Path, label: str, mentioned: Collection[str], options: ReadOptions) -> None:
+        self.total = path.stat().st_size
+        try:
+            _check_size(path, label)
+            book = fastexcel.read_excel(path.read_bytes())
+            sheet, cells, layout = _choose_sheet(book, label, mentioned, options)
+        except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise DataError(
+                f"Cannot read {label} as an xlsx workbook: {quoted(str(error))}. Save it again."
+            ) from None
+        cells = cells.slice(layout.body)
+        cells = cells.head(cells.height - count_notes(_rows(cells.tail(2 * MAX_NOTE_ROWS)), layout, label))
+        self.names = layout.names
+        lines, *columns = cells
+        self._piece = Piece(
+            dict(zip(self.names, columns, strict=False)),
+            cells.height,
+            lambda row: f"row {lines[row]} of sheet {quoted(sheet)} in {label}",
+            self.total,
+        )
+
+    def head(self, name: str) -> Any:
+        return self._piece.columns[name]
+
+    def pieces(self, names: Sequence[str], numeric: Mapping[str, CellReader]) -> Iterator[Piece]:
+        yield self._piece
+
+
+def _check_size(path: Path, label: str) -> None:
+    with zipfile.ZipFile(path) as archive:
+        too_large = sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES
+        for name in archive.namelist():
+            if name.startswith("xl/worksheets/"):
+                with archive.open(name) as member:
+                    corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', member.read(4096))
+                if corner:
+                    width = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
+                    too_large |= width * int(corner[2]) > MAX_CELLS
+    if too_large:
+        raise DataError(
+            f"{label} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB, or has a sheet that spans more than "
+            f"{MAX_CELLS:,} cells. Save the table as CSV, which can be of any size."
+        )
+
+
+def _choose_sheet(
+    book: fastexcel.ExcelReader, label: str, mentioned: Collection[str], options: ReadOptions
+) -> tuple[str, pl.DataFrame, Layout]:
+    """The sheet asked for; otherwise the first with all the mentioned columns, or the first with any cells."""
+    expected = {name.strip().casefold() for name in mentioned}
+    first = None
+    for sheet in _sheets(book.sheet_names, options.get("sheet"), label):
+        cells = _cells(book, sheet)
+        if cells.height:
+            layout = find_layout(_rows(cells.head(_LAYOUT_ROWS)), mentioned, options.get("header"), label)
+            if expected <= {name.casefold() for name in layout.names}:
+                return sheet, cells, layout
+            first = first or (sheet, cells, layout)
+    if first is None:
+        raise DataError(
+            f"{label} is empty." if options.get("sheet") is None else f"That sheet of {label} is empty."
+        )
+    return first
+
+
+def _sheets(sheets: list[str], asked: str | int | None, label: str) -> list[str]:
+    if asked is None:
+        return sheets
+    by_name = [sheet for sheet in sheets if isinstance(asked, str) and sheet.casefold() == asked.casefold()]
+    by_number = [sheet for number, sheet in enumerate(sheets, 1) if str(number) == str(asked)]
+    if not (by_name or by_number):
+        raise DataError(
+            f"{label} has no sheet {quoted(asked)}. Its sheets are {', '.join(map(quoted, sheets))}. "
+            f"Give a name, or a number such as {spelled('sheet', 1)}."
+        )
+    return by_name or by_number
+
+
+def _cells(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
+    """The row numbers, then each column that is not empty, as text; without the blank rows."""
+    text, numbers = (
+        book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+        for dtype in ("string", "float")
+    )
+    columns = [
+        _exact(shown, stored)
+        for shown, stored in zip(text, numbers, strict=True)
+        if shown.null_count() < len(shown)
+    ]
+    if not columns:
+        return pl.DataFrame()
+    is_filled = pl.any_horizontal(pl.exclude("row").str.strip_chars() != "")
+    return pl.DataFrame(columns).with_row_index("row", 1).filter(is_filled)
+
+
+def _exact(shown: pl.Series, stored: pl.Series) -> pl.Series:
+    """fastexcel rounds a number to nine decimals when it makes text of it, so those cells are written anew."""
+    as_shown = shown.cast(pl.Float64, strict=False)
+    exact = stored.cast(pl.String).str.strip_suffix(".0")
+    was_rounded = (as_shown != stored).fill_null(False) & as_shown.is_not_null()
+    # A fourth decimal tells a stored 1.234 from a typed one, whose point might separate thousands.
+    is_stored = stored.is_not_null() & as_shown.is_not_null()
+    text = exact.zip_with(was_rounded, shown)
+    return (
+        text.str.replace(r"^(-?[1-9][0-9]{0,2}[.][0-9]{3})$", "${1}0")
+        .zip_with(is_stored, text)
+        .alias(shown.name)
+    )
+
+
+def _rows(cells: pl.DataFrame) -> list[Row]:
+    return [Row(line, [cell or "" for cell in row]) for line, *row in cells.iter_rows()]
