@@ -61,6 +61,7 @@ def test_the_samples(name):
         '"x","y"\n"1,5","10"\n"2","20"\n"3","30,25"\n',
         "x , y\n1.5 , 10\n 2, 20 \n3, 30.25\n",
         "x,y\n1.5,10,\n2,20,\n3,30.25,\n",
+        "x,y,\n1.5,10,\n2,20,\n3,30.25,\n",
         "sep=;\nx;y\n1,5;10\n2;20\n3;30,25\n",
         "# x y\n1.5 10\n2 20\n3 30.25\n",
         "#x,y\n1.5,10\n2,20\n3,30.25\n",
@@ -157,6 +158,8 @@ def test_a_late_oddity_is_read(opened, late_row, value):
 @pytest.mark.parametrize("late_row", ["4OO,1,a", "1,2", "1,2,a,b", "1,2,a,b\n1,2", '1,2,"a'])
 def test_a_late_fault_is_named_even_in_a_column_not_read(opened, late_row):
     with pytest.raises(DataError, match="line 402 of"):
+        read(opened(long_file(late_row.replace("a", "0"), "{0},{0},0")), x="auto", g="auto")
+    with pytest.raises(DataError, match="line 402 of"):
         read(opened(long_file(late_row)), x="auto")
 
 
@@ -217,3 +220,10 @@ def test_late_bytes_in_another_encoding_are_named(opened):
 def test_an_endless_line_is_refused(opened):
     with pytest.raises(DataError, match="longer than 16 MB"):
         opened(gzip.compress(b"1" * (20 << 20), 1))
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+def test_a_separator_at_the_end_of_each_line_hides_no_cell(opened):
+    assert read(opened(long_file("400,1,a,", "{0},{0},a,")))["x"] == list(range(600))
+    with pytest.raises(DataError, match="line 402 of"):
+        read(opened(long_file("400,5,1,a", "{0},{0},a,")), x="auto")

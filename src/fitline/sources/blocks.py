@@ -18,7 +18,7 @@ from fitline.sources.options import spelled
 
 MAX_LINE_BYTES = 16 << 20
 FIRST_BLOCK_BYTES = 64 << 10
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 16 << 20
 # The last block is at least this long, so that it holds all notes below the table.
 _TAIL_BYTES = 8 << 10
 _ENCODING_SAMPLE_BYTES = 1 << 20
@@ -30,6 +30,19 @@ class Block(NamedTuple):
     data: bytes
     is_last: bool
     done: int
+
+
+def _block_sizes() -> Iterator[int]:
+    """Small at first, so that a look at the start of a file is cheap."""
+    size = FIRST_BLOCK_BYTES
+    while True:
+        yield size
+        size = min(8 * size, BLOCK_BYTES)
+
+
+def _in_utf8(text: str | bytes) -> bytes:
+    # Bytes that could not be decoded stay invalid, so that `TextFile.decode` can name their line.
+    return text.encode(errors="surrogatepass") if isinstance(text, str) else text
 
 
 class TextFile:
@@ -45,20 +58,40 @@ class TextFile:
 
     def blocks(self) -> Iterator[Block]:
         with self._open() as (stream, raw):
-            lines: IO[Any] = stream
-            if not self._is_plain_utf8:
-                lines = io.TextIOWrapper(stream, self.encoding, errors="surrogateescape")
-            size = FIRST_BLOCK_BYTES
-            ahead = [part.removeprefix(codecs.BOM_UTF8) for part in self._read_lines(lines, 3)]
-            while True:
-                parts = [*ahead, *self._read_lines(lines, size)]
-                ahead = self._read_lines(lines, _TAIL_BYTES)
-                if len(ahead[0]) < _TAIL_BYTES:
-                    data = b"".join(parts + ahead)
-                    yield Block(data if data.endswith(b"\n") else data + b"\n", True, self.size)
-                    return
-                yield Block(b"".join(parts), False, raw.tell())
-                size = min(8 * size, BLOCK_BYTES)
+            if self._is_plain_utf8 and stream is raw:
+                cuts = self._cut_by_seeking(raw)
+            elif self._is_plain_utf8:
+                cuts = self._cut_by_reading(stream)
+            else:
+                cuts = self._cut_by_reading(io.TextIOWrapper(stream, self.encoding, errors="surrogateescape"))
+            for number, (data, is_last) in enumerate(cuts):
+                if number == 0:
+                    data = data.removeprefix(codecs.BOM_UTF8)
+                if is_last and not data.endswith(b"\n"):
+                    data += b"\n"
+                yield Block(data, is_last, self.size if is_last else raw.tell())
+
+    def _cut_by_seeking(self, raw: IO[bytes]) -> Iterator[tuple[bytes, bool]]:
+        """Finds where each block ends before reading it, which saves copying it."""
+        for size in _block_sizes():
+            start = raw.tell()
+            raw.seek(start + size)
+            stop = start + size + len(self._rest_of_line(raw))
+            raw.seek(start)
+            if stop + _TAIL_BYTES > self.size:
+                yield raw.read(self.size - start), True
+                return
+            yield raw.read(stop - start), False
+
+    def _cut_by_reading(self, lines: IO[Any]) -> Iterator[tuple[bytes, bool]]:
+        ahead: list[bytes] = []
+        for size in _block_sizes():
+            parts = [*ahead, _in_utf8(lines.read(size)), self._rest_of_line(lines)]
+            ahead = [_in_utf8(lines.read(_TAIL_BYTES)), self._rest_of_line(lines)]
+            if len(ahead[0]) < _TAIL_BYTES:
+                yield b"".join(parts + ahead), True
+                return
+            yield b"".join(parts), False
 
     def decode(self, data: bytes, first_line: int) -> str:
         try:
@@ -73,13 +106,11 @@ class TextFile:
     def place(self, line: int) -> str:
         return f"line {line} of {self.label}"
 
-    def _read_lines(self, lines: IO[Any], size: int) -> list[bytes]:
-        """`size` bytes or characters, and the rest of the line that they end in."""
-        parts = [lines.read(size), lines.readline(MAX_LINE_BYTES)]
-        if len(parts[1]) == MAX_LINE_BYTES:
+    def _rest_of_line(self, lines: IO[Any]) -> bytes:
+        rest = lines.readline(MAX_LINE_BYTES)
+        if len(rest) == MAX_LINE_BYTES:
             raise DataError(f"{self.label} has a line longer than {MAX_LINE_BYTES >> 20} MB. Is it a table?")
-        # Undecodable bytes stay invalid, so that `decode` can name their line.
-        return [part.encode(errors="surrogatepass") if isinstance(part, str) else part for part in parts]
+        return _in_utf8(rest)
 
     @contextmanager
     def _open(self) -> Iterator[tuple[Any, IO[bytes]]]:

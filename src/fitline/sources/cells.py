@@ -242,9 +242,9 @@ class CellReader:
             return "dmy"
         row = int(differing[0])
         raise DataError(
-            f"Column {quoted(self.name)} is ambiguous: {quoted(cells[row])} at {locate(row)} could have the day "
-            f"or the month first, and no other cell decides. Say which with {spelled('dates', 'dmy')} or "
-            f"{spelled('dates', 'mdy')}."
+            f"Column {quoted(self.name)} is ambiguous: {quoted(cells[row])} at {locate(row)} could have "
+            "the day or the month first, and no other cell decides. Say which with "
+            f"{spelled('dates', 'dmy')} or {spelled('dates', 'mdy')}."
         )
 
     def _bad_cell(self, cell: str, kind: Kind, role: Role, where: str) -> str:

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from fitline.errors import DataError
+from fitline.sources.ahead import one_ahead
 from fitline.sources.blocks import MAX_LINE_BYTES, Block, TextFile
 from fitline.sources.cells import CellReader
 from fitline.sources.layout import MAX_NOTE_ROWS, Row, count_notes, find_layout, usual_decimal
@@ -43,6 +44,11 @@ class Delimited(Part):
         if _has_row_names(body[:_LAYOUT_ROWS], len(layout.names), self._dialect.sep):
             layout = replace(layout, names=("row name", *layout.names))
         self._layout, self.names = layout, layout.names
+        # A separator at the end of each line makes one more column, with no name and nothing in it.
+        ends_with_separator = all(len(row.cells) == len(self.names) + 1 for row in body[:_LAYOUT_ROWS])
+        self._columns = (
+            (*self.names, "") if body and ends_with_separator and not body[0].cells[-1] else self.names
+        )
         self._positions = {name: position for position, name in enumerate(self.names)}
         if file.first.is_last:
             body = body[: len(body) - count_notes(body[-2 * MAX_NOTE_ROWS :], layout, file.label)]
@@ -57,23 +63,18 @@ class Delimited(Part):
         yield self._head
         if self._file.first.is_last:
             return
-        parser = _Parser(self._dialect.sep, self.names, names, numeric)
+        parser = _Parser(self._dialect.sep, self._columns, names, numeric)
         parser.learn_types(self._head.columns)
         line = 1 + self._head_lines
         unread = _after_lines(self._file.first.data, self._head_lines)
-        for block in islice(self._file.blocks(), 1, None):
+        for block in one_ahead(islice(self._file.blocks(), 1, None)):
             if len(unread) > MAX_LINE_BYTES:
                 raise DataError(f"The quote opened at {self._file.place(line)} is never closed. Close it.")
             data = unread + block.data
             if block.is_last:
                 data = self._without_notes(data)
-            regular = self._dialect.regular_rows(data, len(self.names)) if data else None
-            if regular and block.is_last and regular.n_bytes < len(data):
-                regular = None
-            if (
-                regular
-                and (frame := parser.parse(data[: regular.n_bytes], len(regular.last_lines))) is not None
-            ):
+            if parsed := self._parse(parser, data, block.is_last):
+                frame, regular = parsed
                 yield self._piece_of_frame(frame, regular, line, block.done)
                 line, unread = line + int(regular.last_lines[-1]) + 1, data[regular.n_bytes :]
                 continue
@@ -84,6 +85,32 @@ class Delimited(Part):
                 rows, n_lines = self._dialect.split(text, line, self._file.place, some.is_last)
                 yield self._piece_of_rows(rows, names, block.done)
                 line, unread = line + n_lines, _after_lines(unread, n_lines)
+
+    def _parse(self, parser: _Parser, data: bytes, is_last: bool) -> tuple[pl.DataFrame, RegularRows] | None:
+        """polars' reading of a block, if it can be trusted."""
+        width, frame = len(self._columns), None
+        if not data or self._dialect.is_padded(data) or self._fills_spare_column(data):
+            return None
+        if b'"' not in data:
+            if (frame := parser.parse(data)) is None:
+                return None
+            # A number in every last cell rules out short and blank rows; the total then rules out long ones.
+            last = frame.get_column(str(width - 1), default=None)
+            is_filled = last is not None and last.dtype.is_numeric() and not last.has_nulls()
+            if is_filled and self._dialect.count_separators(data) == frame.height * (width - 1):
+                return frame, RegularRows(len(data), range(frame.height))
+        regular = self._dialect.regular_rows(data, width)
+        if regular is None or (is_last and regular.n_bytes < len(data)):
+            return None
+        if frame is None:
+            frame = parser.parse(data[: regular.n_bytes])
+        return (frame, regular) if frame is not None and frame.height == len(regular.last_lines) else None
+
+    def _fills_spare_column(self, data: bytes) -> bool:
+        if self._columns == self.names:
+            return False
+        sep = self._dialect.sep.encode()
+        return data.count(b"\n") != data.count(sep + b"\n") + data.count(sep + b"\r\n")
 
     def _without_notes(self, data: bytes) -> bytes:
         above, *lines = data.rsplit(b"\n", 3 * MAX_NOTE_ROWS)
@@ -103,7 +130,9 @@ class Delimited(Part):
         def locate(row: int) -> str:
             return self._file.place(first_line + (int(rows.last_lines[row - 1]) + 1 if row else 0))
 
-        columns = {self.names[int(series.name)]: series for series in frame}
+        columns = {
+            self.names[int(series.name)]: series for series in frame if int(series.name) < len(self.names)
+        }
         return Piece(columns, frame.height, locate, done)
 
     def _piece_of_rows(self, rows: list[Row], names: Sequence[str], done: int) -> Piece:
@@ -115,7 +144,7 @@ class Delimited(Part):
         return Piece(columns, len(rows), lambda row: place(lines[row]), done)
 
     def _is_data(self, row: Row) -> bool:
-        """Judges a row with the wrong number of cells: it is a comment, has spare empty cells, or is refused."""
+        """A row with the wrong number of cells is a comment, has spare empty cells, or is refused."""
         width = len(self.names)
         if row.is_comment:
             return False
@@ -123,10 +152,10 @@ class Delimited(Part):
             return True
         sep = "tab" if self._dialect.sep == "\t" else self._dialect.sep
         raise DataError(
-            f"The row at {self._file.place(row.line)} has {len(row.cells)} cell(s), but the table has {width} "
-            f"column(s): {quoted(self._dialect.sep.join(row.cells))}. Correct or remove it; a cell that holds "
-            f"the separator needs quotes. If the separator is not {sep!r}, or the header was mistaken, "
-            "pass sep= (--sep) or header= (--header)."
+            f"The row at {self._file.place(row.line)} has {len(row.cells)} cell(s), but the table has "
+            f"{width} column(s): {quoted(self._dialect.sep.join(row.cells))}. Correct or remove it; a cell "
+            f"that holds the separator needs quotes. If the separator is not {sep!r}, or the header was "
+            "mistaken, pass sep= (--sep) or header= (--header)."
         )
 
 
@@ -147,14 +176,13 @@ class _Parser:
         self._as_typed = dict(self._as_text)
         self._missing_words: set[str] = set()
 
-    def parse(self, data: bytes, n_rows: int) -> pl.DataFrame | None:
-        """None if polars fails, or counts the rows differently."""
+    def parse(self, data: bytes) -> pl.DataFrame | None:
         frame = None
         if self._as_typed != self._as_text:
             frame = self._read(data, self._as_typed, sorted(self._missing_words))
         if frame is None and (frame := self._read(data, self._as_text, [])) is not None:
             self.learn_types({name: frame[key] for name, (key, _) in self._numeric.items()})
-        return frame if frame is not None and frame.height == n_rows else None
+        return frame
 
     def learn_types(self, text: Mapping[str, Any]) -> None:
         import polars as pl

@@ -11,13 +11,13 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial, reduce
 from pathlib import Path
 from typing import IO, Any
 
 from fitline.errors import DataError
+from fitline.sources.ahead import one_ahead
 from fitline.sources.batch import Batch
 from fitline.sources.blocks import TextFile
 from fitline.sources.cells import CellReader
@@ -77,7 +77,7 @@ class Files(Stream):
 
 
 class _File:
-    """A file as it was when first seen. A pipe is copied to a temporary file, so that it can be read again."""
+    """A file as it was when first seen. A pipe is copied to a temporary file, to be read again."""
 
     def __init__(self, name: str) -> None:
         self.label = "standard input" if name == "-" else name if name.isprintable() else repr(name)
@@ -138,7 +138,7 @@ class _File:
 
                 return Workbook(self.path, self.label, mentioned, options)
             text = TextFile(self.path, self.label, options.get("encoding"))
-            if re.match(rb'\s*(\[\s*)?\{\s*"', text.first.data):
+            if re.match(rb'\s*(\[\s*)?\{\s*"', text.first.data) or self.path.suffix in (".jsonl", ".ndjson"):
                 from fitline.sources.json_lines import JsonLines
 
                 return JsonLines(text)
@@ -172,20 +172,10 @@ class _FileParts(Part):
                     raise no_such_column(name, part.names, file.label)
                 pieces = part.pieces(names, numeric)
                 # polars reads ahead by itself, and a small file is not worth a thread.
-                for piece in pieces if isinstance(part, Query) or file.size < 1 << 20 else _one_ahead(pieces):
+                for piece in pieces if isinstance(part, Query) or file.size < 1 << 20 else one_ahead(pieces):
                     yield Piece(piece.columns, piece.n_rows, piece.locate, done + piece.done)
                 file.check_unchanged()
             done += file.size
-
-
-def _one_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    """Reads the next piece on another thread while the caller works on this one."""
-    with ThreadPoolExecutor(1, "fitline-read") as pool:
-        piece = next(pieces, None)
-        while piece is not None:
-            coming = pool.submit(next, pieces, None)
-            yield piece
-            piece = coming.result()
 
 
 def _expand(pattern: str) -> list[str]:

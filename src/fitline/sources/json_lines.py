@@ -22,6 +22,8 @@ class JsonLines(Part):
     def __init__(self, file: TextFile) -> None:
         self._file, self.total = file, file.size
         self.names = tuple(dict.fromkeys(key for row in self._objects(file.first.data, 1) for key in row))
+        if not self.names:
+            raise DataError(f"{file.label} is empty.")
         self._head = self._piece(file.first, 1, self.names)
 
     def head(self, name: str) -> Any:

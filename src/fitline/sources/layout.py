@@ -67,14 +67,15 @@ def find_layout(rows: Sequence[Row], mentioned: Collection[str], header: int | N
         position, has_header = next((i for i, row in enumerate(rows) if row.line == header), -1), True
         if position < 0:
             raise DataError(
-                f"There is no header at {spelled('header', header)}: that line of {label} is blank or too far down."
+                f"{spelled('header', header)} names a line of {label} that is blank or too far down."
             )
     if not has_header:
         return Layout(_names([""] * width), position, valued)
     cells = rows[position].cells
     if rows[position].is_comment and not _matches(cells[:1], mentioned):
         cells = _uncommented(cells) if cells[0].strip() != "#" or len(cells) > width else cells
-    while len(cells) > width and not cells[-1].strip():
+    n_used = max(_n_up_to_last_filled(row.cells) for row in rows[position:])
+    while len(cells) > min(width, n_used) and not cells[-1].strip():
         cells = cells[:-1]
     return Layout(_names(cells), position + 1, valued)
 
@@ -133,6 +134,10 @@ def _is_better_header(row: Row, header: Row, above: Row, width: int, valued: Col
     )
 
 
+def _n_up_to_last_filled(cells: Sequence[str]) -> int:
+    return next(count for count in range(len(cells), 0, -1) if cells[count - 1].strip())
+
+
 def _starts_with_value(row: Row) -> bool:
     return cell_kind(row.filled[0]) in ("number", "date")
 
@@ -166,7 +171,7 @@ def count_notes(rows: Sequence[Row], layout: Layout, label: str) -> int:
             notes = count
         elif _is_note(row, layout, after_gap):
             notes = count
-        elif len(row.filled) > 1 and len(row.cells) == len(layout.names):
+        elif len(row.filled) > 1 and len(row.cells) >= len(layout.names):
             break
     return notes
 
@@ -180,7 +185,7 @@ def _is_note(row: Row, layout: Layout, after_gap: bool) -> bool:
     first, *others = row.filled
     if cell_kind(first) != "text":
         return False
-    is_full = len(row.cells) == len(layout.names)
+    is_full = len(row.cells) >= len(layout.names)
     if re.match(r"(?i)(sources?|notes?|generated|exported|copyright)\b.*:|©|\(\d+ rows?\b", first):
         return 0 in layout.valued or not (others and is_full) or after_gap
     if row.is_comment and not (is_full and others):

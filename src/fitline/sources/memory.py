@@ -47,7 +47,7 @@ class Table(Source):
         if is_ready(values):
             return "boolean" if values.dtype.kind == "b" else "number"
         if name not in self._converted:
-            if _has_uniform_type(values):
+            if self.n_rows >= _WORTHWHILE_CHUNK and _has_uniform_type(values):
                 return kind_of(store(values[:0], name), self._reader(name))
             self._converted[name] = store(values, name)
         return kind_of(self._converted[name], self._reader(name))
@@ -210,14 +210,14 @@ def shared_index(index: Any, values: Any, name: str) -> Any:
         return index
     if index is not None and not index.equals(values.index):
         raise DataError(
-            f"The pandas index of {quoted(name)} differs from that of the other columns, so their rows may not "
-            "match. Align them first, or pass .to_numpy() to match rows by position."
+            f"The pandas index of {quoted(name)} differs from that of the other columns, so their rows may "
+            "not match. Align them first, or pass .to_numpy() to match rows by position."
         )
     return values.index
 
 
 def unique_names(labels: Sequence[object]) -> list[str]:
-    """Labels as text. All that share a name get a number, so that no formula picks one of them by accident."""
+    """Labels as text. All that share a name get a number, so that no formula picks one by accident."""
     names = list(map(str, labels))
     taken = set(names)
     if len(taken) == len(names):

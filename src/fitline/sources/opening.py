@@ -30,7 +30,7 @@ def open_source(
         return data
     if (table := as_table(data, options)) is not None:
         return table
-    if is_dask(data) and hasattr(data, "columns"):
+    if is_dask(data) and hasattr(data, "columns") and data.ndim == 2:
         return Partitioned([(unique_names(data.columns), data)], options)
     if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
         from fitline.sources.files import Files

@@ -89,7 +89,7 @@ def _connect(scheduler: str) -> Any:
         return Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError):
         raise DataError(
-            f"No Dask scheduler answers at {quoted(scheduler)}. Give the address that `dask scheduler` prints."
+            f"No Dask scheduler answers at {quoted(scheduler)}. Give the address that it printed."
         ) from None
 
 
@@ -159,7 +159,7 @@ class Partitioned(Source):
         return partial(_read, roles, kinds, self._options, layout), partitions
 
     def _partitions(self, wanted: Sequence[str]) -> tuple[list[Sequence[str]], list[tuple[Any, ...]]]:
-        """The names in each group that is needed; and for each partition its number, then its block of each."""
+        """The names in each needed group; and for each partition its number, then its block of each."""
         layout: list[Sequence[str]] = []
         blocks: list[Any] = []
         n_partitions = _n_partitions(next(values for _, values in self._groups if is_dask(values)))
@@ -167,7 +167,7 @@ class Partitioned(Source):
             positions = [position for position, name in enumerate(names) if name in wanted]
             if not positions and blocks:
                 continue
-            if hasattr(values, "columns"):
+            if hasattr(values, "columns") and values.ndim == 2:
                 # Selecting first lets Dask read only these columns from its files.
                 positions = positions or [0]
                 names, values = [names[i] for i in positions], values[[values.columns[i] for i in positions]]

@@ -1,7 +1,7 @@
 """Splits a block of delimited text into rows.
 
-polars pads a short row and, when it skips columns, trims a long one, both without a word. So it is given only
-blocks that `regular_rows` has checked. Any other goes row by row through the `csv` module.
+polars pads a short row and, when it skips columns, trims a long one, both without a word. So its reading
+stands only for a block that is shown to be regular. Any other goes row by row through the `csv` module.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ _SLICE = 1 << 18
 
 
 class RegularRows(NamedTuple):
-    """The first `n_bytes` of a block are whole rows. Row i ends on the block's line `last_lines[i]`, from 0."""
+    """The first `n_bytes` of a block are whole rows, which end on `last_lines`, counted from 0."""
 
     n_bytes: int
     last_lines: NDArray[Any] | range
@@ -67,12 +67,24 @@ class Dialect:
                 ) from None
         return rows, used
 
+    def is_padded(self, block: bytes) -> bool:
+        """Whether the block has runs of blanks that stand for one separator."""
+        if self.sep != " ":
+            return False
+        return (
+            self.wide_gaps
+            or block[:1] == b" "
+            or any(pad in block for pad in (b"  ", b"\n ", b" \n", b" \r", b"\t"))
+        )
+
+    def count_separators(self, block: bytes) -> int:
+        data = np.frombuffer(block, np.uint8)
+        starts = range(0, len(data), _SLICE)
+        return sum(int(np.count_nonzero(data[start : start + _SLICE] == ord(self.sep))) for start in starts)
+
     def regular_rows(self, block: bytes, width: int) -> RegularRows | None:
         """The block's rows, if each has `width` cells, none is blank, and all quotes are in their place."""
-        padding = (b"  ", b"\n ", b" \n", b" \r", b"\t")
-        if self.wide_gaps or (
-            self.sep == " " and (block[:1] == b" " or any(pad in block for pad in padding))
-        ):
+        if self.is_padded(block):
             return None
         data = np.frombuffer(block, np.uint8)
         separators = _bits_where(data, ord(self.sep))
@@ -90,9 +102,7 @@ class Dialect:
         expected = np.arange(1, len(ends) + 1) * (width - 1)
         if not np.array_equal(_count_before(separators, ends), expected):
             return None
-        lengths = np.diff(ends, prepend=-1)
-        short = np.flatnonzero(lengths <= 3 * width + 1)
-        if len(short) and self._has_blank_row(block):
+        if np.diff(ends, prepend=-1).min() <= 3 * width + 1 and self._has_blank_row(block):
             return None
         return RegularRows(int(ends[-1]) + 1, last_lines)
 

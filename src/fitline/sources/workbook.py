@@ -67,22 +67,22 @@ def _check_size(path: Path, label: str) -> None:
                     too_large |= width * int(corner[2]) > MAX_CELLS
     if too_large:
         raise DataError(
-            f"{label} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB, or has a sheet that spans more than "
-            f"{MAX_CELLS:,} cells. Save the table as CSV, which can be of any size."
+            f"{label} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB, or has a sheet that spans "
+            f"more than {MAX_CELLS:,} cells. Save the table as CSV, which can be of any size."
         )
 
 
 def _choose_sheet(
     book: fastexcel.ExcelReader, label: str, mentioned: Collection[str], options: ReadOptions
 ) -> tuple[str, pl.DataFrame, Layout]:
-    """The sheet asked for; otherwise the first with all the mentioned columns, or the first with any cells."""
+    """The sheet asked for; else the first table with the mentioned columns; else the first with any cells."""
     expected = {name.strip().casefold() for name in mentioned}
     first = None
     for sheet in _sheets(book.sheet_names, options.get("sheet"), label):
         cells = _cells(book, sheet)
         if cells.height:
             layout = find_layout(_rows(cells.head(_LAYOUT_ROWS)), mentioned, options.get("header"), label)
-            if expected <= {name.casefold() for name in layout.names}:
+            if len(layout.names) > 1 and expected <= {name.casefold() for name in layout.names}:
                 return sheet, cells, layout
             first = first or (sheet, cells, layout)
     if first is None:
@@ -107,34 +107,26 @@ def _sheets(sheets: list[str], asked: str | int | None, label: str) -> list[str]
 
 def _cells(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
     """The row numbers, then each column that is not empty, as text; without the blank rows."""
-    text, numbers = (
+    text, numbers, truths = (
         book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
-        for dtype in ("string", "float")
+        for dtype in ("string", "float", "boolean")
     )
-    columns = [
-        _exact(shown, stored)
-        for shown, stored in zip(text, numbers, strict=True)
-        if shown.null_count() < len(shown)
-    ]
+    triples = zip(text, numbers, truths, strict=True)
+    columns = [_exact(*triple) for triple in triples if triple[0].null_count() < len(triple[0])]
     if not columns:
         return pl.DataFrame()
     is_filled = pl.any_horizontal(pl.exclude("row").str.strip_chars() != "")
     return pl.DataFrame(columns).with_row_index("row", 1).filter(is_filled)
 
 
-def _exact(shown: pl.Series, stored: pl.Series) -> pl.Series:
-    """fastexcel rounds a number to nine decimals when it makes text of it, so those cells are written anew."""
-    as_shown = shown.cast(pl.Float64, strict=False)
+def _exact(shown: pl.Series, stored: pl.Series, truth: pl.Series) -> pl.Series:
+    """Writes each number anew, since fastexcel rounds to nine decimals when it makes text."""
+    # Text that is typed like a number has no truth value.
+    is_number = truth.is_not_null() & shown.cast(pl.Float64, strict=False).is_not_null()
     exact = stored.cast(pl.String).str.strip_suffix(".0")
-    was_rounded = (as_shown != stored).fill_null(False) & as_shown.is_not_null()
     # A fourth decimal tells a stored 1.234 from a typed one, whose point might separate thousands.
-    is_stored = stored.is_not_null() & as_shown.is_not_null()
-    text = exact.zip_with(was_rounded, shown)
-    return (
-        text.str.replace(r"^(-?[1-9][0-9]{0,2}[.][0-9]{3})$", "${1}0")
-        .zip_with(is_stored, text)
-        .alias(shown.name)
-    )
+    exact = exact.str.replace(r"^(-?[1-9][0-9]{0,2}[.][0-9]{3})$", "${1}0")
+    return exact.zip_with(is_number, shown).alias(shown.name)
 
 
 def _rows(cells: pl.DataFrame) -> list[Row]:
