@@ -13,7 +13,7 @@ def cells(column):
     return [None if absent else value for value, absent in zip(values, missing, strict=True)]
 
 
-def read(source, **wanted):
+def read(source, /, **wanted):
     wanted = wanted or dict.fromkeys(source.names, "auto")
     return source.fold(
         wanted,

@@ -10,7 +10,7 @@ import pytest
 from sources.reading import read
 
 from fitline.errors import DataError, FitlineWarning
-from fitline.sources import blocks, open_source
+from fitline.sources import blocks, delimited, open_source
 
 SAMPLES = Path(__file__).parent / "files"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text(encoding="utf-8"))
@@ -33,6 +33,7 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "FIRST_BLOCK_BYTES", 300)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 700)
     monkeypatch.setattr(blocks, "_TAIL_BYTES", 200)
+    monkeypatch.setattr(delimited, "_IRREGULAR_BYTES", 150)
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -81,6 +82,7 @@ def test_files_as_people_save_them(opened, content, mentioned):
 
 
 def test_headers(opened):
+    assert opened("land,2021,2022,2023\na,1,2,3\nb,4,5,6\n").names == ("land", "2021", "2022", "2023")
     assert read(opened("1,2\n3,4\n")) == {"column_1": [1, 3], "column_2": [2, 4]}
     assert read(opened("2023,2024\n3,4\n", mentioned=["2024"])) == {"2023": [3], "2024": [4]}
     assert read(opened("a,b\n2023,2024\n3,4\n", header=2)) == {"2023": [3], "2024": [4]}

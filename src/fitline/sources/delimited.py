@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -25,8 +25,8 @@ _SEPARATORS = [",", ";", "\t", "|", " "]
 _SNIFFED_LINES = 40
 _SNIFFED_CHARACTERS = 20_000
 _LAYOUT_ROWS = 400
-# Rows split by Python are handed on in pieces of about this size, which bounds their memory.
-_IRREGULAR_BYTES = 1 << 20
+# An irregular block is tried again in pieces of this size, so that Python splits only those at fault.
+_IRREGULAR_BYTES = 256 << 10
 
 
 class Delimited(Part):
@@ -68,23 +68,27 @@ class Delimited(Part):
         line = 1 + self._head_lines
         unread = _after_lines(self._file.first.data, self._head_lines)
         for block in one_ahead(islice(self._file.blocks(), 1, None)):
-            if len(unread) > MAX_LINE_BYTES:
-                raise DataError(f"The quote opened at {self._file.place(line)} is never closed. Close it.")
-            data = unread + block.data
             if block.is_last:
-                data = self._without_notes(data)
-            if parsed := self._parse(parser, data, block.is_last):
-                frame, regular = parsed
-                yield self._piece_of_frame(frame, regular, line, block.done)
-                line, unread = line + int(regular.last_lines[-1]) + 1, data[regular.n_bytes :]
-                continue
-            unread = b""
-            for some in _smaller_blocks(block._replace(data=data)):
-                unread += some.data
-                text = self._file.decode(unread, line)
-                rows, n_lines = self._dialect.split(text, line, self._file.place, some.is_last)
-                yield self._piece_of_rows(rows, names, block.done)
-                line, unread = line + n_lines, _after_lines(unread, n_lines)
+                block = block._replace(data=self._without_notes(block.data))
+            waiting = deque([block])
+            while waiting:
+                if len(unread) > MAX_LINE_BYTES:
+                    raise DataError(
+                        f"The quote opened at {self._file.place(line)} is never closed. Close it."
+                    )
+                some = waiting.popleft()
+                data = unread + some.data
+                if parsed := self._parse(parser, data, some.is_last):
+                    frame, regular = parsed
+                    yield self._piece_of_frame(frame, regular, line, block.done)
+                    line, unread = line + int(regular.last_lines[-1]) + 1, data[regular.n_bytes :]
+                elif some is block and len(some.data) > _IRREGULAR_BYTES:
+                    waiting.extend(_smaller_blocks(block))
+                else:
+                    text = self._file.decode(data, line)
+                    rows, n_lines = self._dialect.split(text, line, self._file.place, some.is_last)
+                    yield self._piece_of_rows(rows, names, block.done)
+                    line, unread = line + n_lines, _after_lines(data, n_lines)
 
     def _parse(self, parser: _Parser, data: bytes, is_last: bool) -> tuple[pl.DataFrame, RegularRows] | None:
         """polars' reading of a block, if it can be trusted."""

@@ -91,7 +91,8 @@ def _find_header(
         if row.is_comment and not (row.cells[0].strip() == "#" and len(row.cells) == width):
             continue
         kinds = [cell_kind(row.cells[column]) for column in valued if column < len(row.cells)]
-        if len(row.cells) == width and any(kinds) and "text" not in kinds:
+        is_data = len(row.cells) == width and any(kinds) and "text" not in kinds
+        if is_data and (header is not None or not _ends_with_years(row)):
             first_data = position
             break
         if n_filled < min(2, usual_fill) and not (len(row.cells) == width == 2 and not row.cells[0].strip()):
@@ -120,6 +121,12 @@ def _find_header(
         return first_data - 1, True
     # Rows above that hold values are damaged data, which must be refused rather than skipped as titles.
     return next(i for i, row in enumerate(rows) if i == first_data or _starts_with_value(row)), False
+
+
+def _ends_with_years(row: Row) -> bool:
+    """As in the header of a table with a column for each year."""
+    years = [int(cell) for cell in row.filled[-3:] if re.fullmatch("(19|20)[0-9]{2}", cell)]
+    return len(years) == 3 and years[2] - years[1] == years[1] - years[0] in (1, 5, 10)
 
 
 def _is_better_header(row: Row, header: Row, above: Row, width: int, valued: Collection[int]) -> bool:
