@@ -1,1 +1,56 @@
 """Regression that is fast, accurate and shows its working."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fitline.errors import DataError, FitlineError, FitlineWarning, FormulaError, ModelFileError
+
+if TYPE_CHECKING:
+    from fitline.api.fitting import compare, fit, fit_logistic
+    from fitline.models.linear import LinearFit, merge
+    from fitline.models.logistic import LogisticFit
+    from fitline.models.saving import load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DataError",
+    "FitlineError",
+    "FitlineWarning",
+    "FormulaError",
+    "LinearFit",
+    "LogisticFit",
+    "ModelFileError",
+    "compare",
+    "fit",
+    "fit_groups",
+    "fit_logistic",
+    "fit_many",
+    "fit_rolling",
+    "from_summary",
+    "from_sums",
+    "load",
+    "merge",
+]
+
+# Each name is imported when it is first used, so that `fitline --help` does not wait for NumPy.
+_HOMES = {
+    "api.fitting": ("compare", "fit", "fit_logistic"),
+    "api.figures": ("from_summary", "from_sums"),
+    "api.many": ("fit_groups", "fit_many", "fit_rolling"),
+    "models.linear": ("LinearFit", "merge"),
+    "models.logistic": ("LogisticFit",),
+    "models.saving": ("load",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"fitline.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'fitline' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,5 +1,8 @@
 """What fitline raises and warns."""
 
+import sys
+import warnings
+
 
 class FitlineError(ValueError):
     """Input that fitline cannot use. The message names the cause and the way out."""
@@ -19,3 +22,11 @@ class ModelFileError(FitlineError):
 
 class FitlineWarning(UserWarning):
     """The fit went ahead, but not quite as asked."""
+
+
+def warn(message: str) -> None:
+    """Warn from the line of the user's code that called fitline."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("fitline."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FitlineWarning, stacklevel=level)

@@ -43,15 +43,19 @@ def bind(
     return _cached_plan(draft, tuple(map(kind, draft.predictor_columns)))
 
 
+def check_degree(degree: int) -> None:
+    if not isinstance(degree, Integral) or not 1 <= degree <= MAX_DEGREE:
+        raise FormulaError(
+            f"degree must be a whole number from 1 to {MAX_DEGREE}, not {shown(repr(degree))}."
+        )
+
+
 @lru_cache(maxsize=128, typed=True)
 def plan_of_columns(
     predictors: tuple[str, ...], kinds: tuple[str, ...], response: str | None, degree: int, intercept: bool
 ) -> Plan:
     """The plan with powers 1 to `degree` of each numeric predictor, and no cross products."""
-    if not isinstance(degree, Integral) or not 1 <= degree <= MAX_DEGREE:
-        raise FormulaError(
-            f"degree must be a whole number from 1 to {MAX_DEGREE}, not {shown(repr(degree))}."
-        )
+    check_degree(degree)
     if len(predictors) > MAX_TERMS:
         raise too_many_terms()
     for name, count in Counter(predictors).items():

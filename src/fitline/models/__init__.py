@@ -1,0 +1,1 @@
+"""The fitted objects that users hold, and their JSON form."""

@@ -1,0 +1,1 @@
+"""The immutable summary of a table's rows, and its solution."""

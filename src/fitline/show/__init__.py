@@ -1,0 +1,1 @@
+"""Text, worked steps, plots and the report, from plain results."""

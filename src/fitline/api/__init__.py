@@ -1,0 +1,1 @@
+"""The public verbs. Each opens a source, works out a design, and calls a method."""

@@ -1,0 +1,115 @@
+"""From a verb's first two arguments and its per-row options to a source and a design."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from typing import Any, NamedTuple, Unpack
+
+from fitline.errors import FitlineError, FormulaError
+from fitline.formula import Plan, bind, match_name, parse, plan_of_columns
+from fitline.formula.degree import with_degree
+from fitline.moments.design import Design, Missing, shared_design
+from fitline.sources import ReadOptions, Source, from_arrays, open_source, with_columns
+from fitline.sources.options import check_options
+
+
+class Opened(NamedTuple):
+    source: Source
+    design: Design
+
+
+def open_model(
+    x: Any,
+    y: Any,
+    data: Any,
+    *,
+    degree: int = 1,
+    intercept: bool = True,
+    weights: Any = None,
+    counts: Any = None,
+    cluster: Any = None,
+    missing: Missing = "drop",
+    keys: Collection[str] = (),
+    **options: Unpack[ReadOptions],
+) -> Opened:
+    """A formula and its data, or predictors and a response. `keys` are columns that `.` must leave out."""
+    if missing not in ("drop", "raise"):
+        raise FitlineError(f'missing must be "drop" or "raise", not {missing!r}.')
+    per_row = _per_row_options(weights, counts, cluster)
+    if isinstance(x, str):
+        formula = parse(x)
+        named = [*keys, *(values for values in per_row.values() if isinstance(values, str))]
+        source = open_source(_data_of(y, data), mentioned=(*formula.mentioned, *named), **options)
+        exclude = [match_name(name, source.names) for name in named]
+        plan = _with_options(
+            bind(formula, source.names, source.kind, exclude=exclude), source, degree, intercept
+        )
+    else:
+        if y is None or data is not None:
+            raise _needs_formula(x, data)
+        if options:
+            check_options(options)
+        source = from_arrays(x, y)
+        predictors = source.names[:-1]
+        plan = plan_of_columns(
+            predictors, tuple(map(source.kind, predictors)), source.names[-1], degree, intercept
+        )
+    kinds = tuple(map(source.kind, plan.columns))
+    if not per_row:
+        return Opened(source, shared_design(plan, kinds, None, None, (), missing))
+    names = {
+        key: match_name(values, source.names) if isinstance(values, str) else key
+        for key, values in per_row.items()
+    }
+    source = with_columns(
+        source, {key: values for key, values in per_row.items() if not isinstance(values, str)}
+    )
+    clusters = tuple(name for key, name in names.items() if key.startswith("(cluster"))
+    return Opened(
+        source, shared_design(plan, kinds, names.get("(weights)"), names.get("(counts)"), clusters, missing)
+    )
+
+
+def _per_row_options(weights: Any, counts: Any, cluster: Any) -> dict[str, Any]:
+    """Each is a column's name or an array, under the name that an array goes by."""
+    if weights is None and counts is None and cluster is None:
+        return {}
+    if getattr(cluster, "ndim", 1) == 2:
+        cluster = list(from_arrays(cluster).columns.values())  # type: ignore[attr-defined]
+    ways = cluster if _lists_columns(cluster) else [cluster]
+    given = {"(weights)": weights, "(counts)": counts}
+    given |= {"(cluster)" if way == 1 else f"(cluster {way})": values for way, values in enumerate(ways, 1)}
+    return {name: values for name, values in given.items() if values is not None}
+
+
+def _lists_columns(cluster: Any) -> bool:
+    """Whether this is a list of names or arrays, not one column's labels: no fit has so few rows to cluster."""
+    if not isinstance(cluster, list | tuple) or not 0 < len(cluster) <= 3:
+        return False
+    return all(isinstance(way, str) or hasattr(way, "__len__") for way in cluster)
+
+
+def _data_of(y: Any, data: Any) -> Any:
+    if (y is None) == (data is None):
+        raise FitlineError('A formula needs one table of data, as in fit("y ~ x", data).')
+    return data if y is None else y
+
+
+def _needs_formula(x: Any, data: Any) -> FitlineError:
+    if data is not None or isinstance(x, os.PathLike):
+        return FitlineError(
+            'With a table or a file, the first argument is a formula, as in fit("y ~ x", data).'
+        )
+    return FitlineError('Give the response too, as in fit(x, y), or use a formula, as in fit("y ~ x", data).')
+
+
+def _with_options(plan: Plan, source: Source, degree: int, intercept: bool) -> Plan:
+    """Apply `degree` and `intercept` by rewriting the formula, which is what a saved model keeps."""
+    if plan.response is None:
+        raise FormulaError("The formula needs a response to the left of '~', as in 'y ~ x'.")
+    if degree == 1 and intercept:
+        return plan
+    if not intercept:
+        plan = bind(parse(plan.text + " - 1"), source.names, source.kind)
+    return with_degree(plan, degree, source.kind)

@@ -1,0 +1,56 @@
+"""Turns a kernel's source into machine code, and keeps it on disk for the next process."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import register_jitable
+
+from fitline.kernels import intrinsics, jit  # noqa: F401
+
+# No `fastmath`, which erases the error terms, and no `parallel`, which is unsafe under fork.
+OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+SECONDS_BEFORE_NOTICE = 1.0
+
+# Numba's cache misses an edit to a helper in another file, so each cached name carries all the files' digest.
+_DIGEST = hashlib.sha256(
+    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+).hexdigest()
+
+
+@cache
+def _say_compiling() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("fitline: compiling for this processor; later runs will start at once.", file=sys.stderr)
+
+
+def compile_for(source: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
+    with global_compiler_lock:
+        while jit.helpers:
+            function, inline = jit.helpers.pop()
+            register_jitable(forceinline=inline, **OPTIONS)(function)
+        source.__qualname__ = f"{source.__name__}_{_DIGEST[:12]}"
+        kinds = tuple(map(numba.typeof, args))
+        notice = threading.Timer(SECONDS_BEFORE_NOTICE, _say_compiling)
+        notice.start()
+        try:
+            return _compile(source, kinds, keep=True)
+        except (RuntimeError, OSError):  # no folder can be written, or the disk is full
+            return _compile(source, kinds, keep=False)
+        finally:
+            notice.cancel()
+
+
+@cache
+def _compile(source: Callable[..., Any], kinds: tuple[Any, ...], keep: bool) -> Callable[..., Any]:
+    dispatcher: Any = numba.njit(nogil=True, cache=keep, **OPTIONS)(source)
+    dispatcher.compile(kinds)
+    return dispatcher  # type: ignore[no-any-return]

@@ -1,0 +1,275 @@
+"""The primitives of `vector.py` as LLVM instructions. Importing this teaches them to Numba.
+
+Vectors are explicit because the auto-vectoriser stops at 256 bits. LLVM splits them for narrower processors.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import lower_builtin, lower_cast, models, register_model
+
+from fitline.kernels import vector
+
+LANES = vector.COMPILED_LANES
+DOUBLE, INT32, INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+DOUBLES, INT64S = ir.VectorType(DOUBLE, LANES), ir.VectorType(INT64, LANES)
+BYTES = ir.IntType(8).as_pointer()
+
+
+class VectorType(types.Type):  # type: ignore[misc]
+    pass
+
+
+VECTOR, MASK = VectorType("fitline.Vector"), VectorType("fitline.Mask")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: VectorType) -> None:
+        super().__init__(manager, kind, DOUBLES if kind == VECTOR else ir.VectorType(ir.IntType(1), LANES))
+
+
+def _broadcast(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(
+        ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined), value, INT32(0)
+    )
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(INT32, LANES), None))
+
+
+@lower_cast(types.Float, VECTOR)
+def _float_to_vector(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return _broadcast(builder, value)
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+def _math(name: str, builder: Any, *args: Any) -> Any:
+    suffix = f"v{LANES}f64" if args[0].type == DOUBLES else "f64"
+    return _call(builder, f"llvm.{name}.{suffix}", args[0].type, *args)
+
+
+def _define(function: Any, typer: Callable[..., Any], emit: Callable[..., Any], *matches: Any) -> None:
+    """`typer` maps argument types to (result, *arguments), and `emit` builds the instructions."""
+
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, args: Any, keywords: Any) -> Any:
+            found = typer(*map(types.unliteral, args))
+            return signature(*found) if found else None
+
+    def lower(context: Any, builder: Any, called: Any, args: Any) -> Any:
+        result = emit(builder, *args)
+        return context.get_dummy_value() if result is None else result
+
+    infer_global(function)(Template)
+    lower_builtin(function, *(matches or [types.VarArg(types.Any)]))(lower)
+
+
+def _fixed(*kinds: Any) -> Callable[..., Any]:
+    return lambda *_: kinds
+
+
+def _widest(*args: Any) -> Any:
+    return [VECTOR if VECTOR in args else types.float64] * (len(args) + 1)
+
+
+def _operator(function: Any, emit: Callable[..., Any], result: Any, *operands: Any) -> None:
+    _define(function, lambda *args: (result, *operands) if operands[0] in args else None, emit, *operands)
+
+
+def _compare(sign: str, builder: Any, a: Any, b: Any) -> Any:
+    return (builder.fcmp_unordered if sign == "!=" else builder.fcmp_ordered)(sign, a, b)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _prefix in ("", "i"):
+        _emit = getattr(ir.IRBuilder, _instruction)
+        _operator(getattr(operator, _prefix + _name), _emit, VECTOR, VECTOR, VECTOR)
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _operator(getattr(operator, _name), partial(_compare, _sign), MASK, VECTOR, VECTOR)
+_operator(operator.and_, ir.IRBuilder.and_, MASK, MASK, MASK)
+_operator(operator.or_, ir.IRBuilder.or_, MASK, MASK, MASK)
+_operator(operator.neg, ir.IRBuilder.fneg, VECTOR, VECTOR)
+_operator(abs, partial(_math, "fabs"), VECTOR, VECTOR)
+
+
+def _vector_at(builder: Any, start: Any, offset: Any) -> Any:
+    return builder.bitcast(builder.gep(start, [offset]), DOUBLES.as_pointer())
+
+
+def _store(builder: Any, start: Any, offset: Any, value: Any) -> None:
+    builder.store(value, _vector_at(builder, start, offset), align=8)
+
+
+def _store_first(builder: Any, start: Any, offset: Any, value: Any, count: Any) -> None:
+    with builder.if_else(builder.icmp_signed(">=", count, INT64(LANES)), likely=True) as (whole, part):
+        with whole:
+            _store(builder, start, offset, value)
+        with part, cgutils.for_range(builder, count) as loop:
+            target = builder.gep(start, [builder.add(offset, loop.index)])
+            builder.store(builder.extract_element(value, loop.index), target)
+
+
+def _aligned(builder: Any, start: Any) -> Any:
+    short = builder.and_(builder.neg(builder.ptrtoint(start, INT64)), INT64(63))
+    return builder.gep(start, [builder.lshr(short, INT64(3))])
+
+
+def _collect(builder: Any, pointers: list[Any]) -> Any:
+    # Scalar loads beat the processor's gather instruction.
+    values = [builder.load(place, align=1) for place in pointers]
+    result = ir.Constant(ir.VectorType(values[0].type, LANES), ir.Undefined)
+    for lane, value in enumerate(values):
+        result = builder.insert_element(result, value, INT32(lane))
+    return result
+
+
+def _gather(builder: Any, start: Any, offsets: Any) -> Any:
+    whole = builder.fptosi(offsets, ir.VectorType(INT32, LANES))
+    places = [builder.gep(start, [builder.extract_element(whole, INT32(lane))]) for lane in range(LANES)]
+    return _collect(builder, places)
+
+
+def _read_as(builder: Any, dtype: Any, address: Any, stride: Any, count: Any) -> tuple[Any, Any]:
+    floats = {4: ir.FloatType(), 8: DOUBLE}
+    element = floats[dtype.itemsize] if dtype.kind == "f" else ir.IntType(8 * dtype.itemsize)
+    packed = ir.VectorType(element, LANES)
+    slot = cgutils.alloca_once(builder, packed)
+
+    def spaced(rows: list[Any]) -> Any:
+        places = [builder.add(address, builder.mul(stride, row)) for row in rows]
+        return _collect(builder, [builder.inttoptr(place, element.as_pointer()) for place in places])
+
+    with builder.if_else(builder.icmp_signed(">=", count, INT64(LANES)), likely=True) as (whole, part):
+        with (
+            whole,
+            builder.if_else(builder.icmp_signed("==", stride, INT64(dtype.itemsize))) as (close, apart),
+        ):
+            with close:
+                builder.store(builder.load(builder.inttoptr(address, packed.as_pointer()), align=1), slot)
+            with apart:
+                builder.store(spaced([INT64(lane) for lane in range(LANES)]), slot)
+        with part:
+            last = builder.sub(count, INT64(1))
+            rows = [_call(builder, "llvm.smin.i64", INT64, last, INT64(lane)) for lane in range(LANES)]
+            builder.store(spaced(rows), slot)
+
+    values, zero = builder.load(slot), ir.Constant(DOUBLES, None)
+    if dtype.kind == "f":
+        return (values if element == DOUBLE else builder.fpext(values, DOUBLES)), zero
+    convert = builder.sitofp if dtype.kind == "i" else builder.uitofp
+    if dtype.itemsize < 8:
+        return convert(values, DOUBLES), zero
+    low = builder.and_(values, ir.Constant(INT64S, [0xFFFFFFFF] * LANES))
+    return convert(builder.sub(values, low), DOUBLES), convert(low, DOUBLES)
+
+
+def _read(builder: Any, address: Any, stride: Any, kind: Any, count: Any) -> Any:
+    result = cgutils.alloca_once(builder, ir.ArrayType(DOUBLES, 2))
+    done = builder.append_basic_block()
+    switch = builder.switch(kind, done)
+    for number, dtype in enumerate(vector.DTYPES):
+        block = builder.append_basic_block()
+        switch.add_case(INT64(number), block)
+        builder.position_at_end(block)
+        builder.store(cgutils.pack_array(builder, _read_as(builder, dtype, address, stride, count)), result)
+        builder.branch(done)
+    builder.position_at_end(done)
+    return builder.load(result)
+
+
+def _prefetch(builder: Any, address: Any) -> None:
+    read, keep_close, data = INT32(0), INT32(3), INT32(1)
+    _call(
+        builder, "llvm.prefetch.p0", ir.VoidType(), builder.inttoptr(address, BYTES), read, keep_close, data
+    )
+
+
+def _any_lane(builder: Any, condition: Any) -> Any:
+    if not isinstance(condition.type, ir.VectorType):
+        return condition
+    return builder.icmp_unsigned("!=", builder.bitcast(condition, ir.IntType(LANES)), ir.IntType(LANES)(0))
+
+
+def _higher_bits(builder: Any, a: Any, b: Any) -> Any:
+    # Non-negative floats sort as their bits do, with NaN on top, and an integer maximum is the quicker.
+    a, b = builder.bitcast(a, INT64S), builder.bitcast(b, INT64S)
+    return builder.bitcast(builder.select(builder.icmp_signed(">", a, b), a, b), DOUBLES)
+
+
+def _across_lanes(combine: Callable[..., Any], builder: Any, value: Any) -> Any:
+    for distance in (4, 2, 1):
+        partners = ir.Constant(ir.VectorType(INT32, LANES), [lane ^ distance for lane in range(LANES)])
+        value = combine(builder, value, builder.shuffle_vector(value, value, partners))
+    return builder.extract_element(value, INT32(0))
+
+
+def _choose(sign: str, builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(sign, a, b), a, b)
+
+
+def _select_types(condition: Any, *_: Any) -> Any:
+    kind = VECTOR if condition == MASK else types.float64
+    return kind, condition, kind, kind
+
+
+def _power_of_two(builder: Any, exponent: Any) -> Any:
+    biased = builder.add(builder.fptosi(exponent, INT64), INT64(1023))
+    return builder.bitcast(builder.shl(biased, INT64(52)), DOUBLE)
+
+
+def _exponent_of(builder: Any, value: Any) -> Any:
+    return builder.sub(builder.lshr(builder.bitcast(value, INT64), INT64(52)), INT64(1023))
+
+
+FLOAT, INT, NONE, FLOATS = types.float64, types.int64, types.none, types.CPointer(types.float64)
+ARRAY_DATA = 4  # the place of `data` in Numba's array structure
+
+_define(vector.lanes, _fixed(INT), lambda b: INT64(LANES))
+_define(vector.pointer, lambda a: (types.CPointer(a.dtype), a), lambda b, a: b.extract_value(a, ARRAY_DATA))
+_define(vector.at, lambda start, _: (start, start, INT), lambda b, start, offset: b.gep(start, [offset]))
+_define(vector.aligned, _fixed(FLOATS, FLOATS), _aligned)
+_define(
+    vector.vectors, _fixed(types.CPointer(VECTOR), FLOATS), lambda b, p: b.bitcast(p, DOUBLES.as_pointer())
+)
+_define(
+    vector.zero_of,
+    lambda start: (start.dtype, start),
+    lambda b, start: ir.Constant(start.type.pointee, None),
+)
+_define(vector.splat, _fixed(VECTOR, FLOAT), _broadcast)
+_define(vector.lane_numbers, _fixed(VECTOR), lambda b: ir.Constant(DOUBLES, list(map(float, range(LANES)))))
+_define(vector.load, _fixed(VECTOR, FLOATS, INT), lambda b, p, i: b.load(_vector_at(b, p, i), align=8))
+_define(vector.store, _fixed(NONE, FLOATS, INT, VECTOR), _store)
+_define(vector.store_first, _fixed(NONE, FLOATS, INT, VECTOR, INT), _store_first)
+_define(vector.gather, _fixed(VECTOR, FLOATS, VECTOR), _gather)
+_define(vector.read, _fixed(types.UniTuple(VECTOR, 2), INT, INT, INT, INT), _read)
+_define(vector.prefetch, _fixed(NONE, INT), _prefetch)
+_define(vector.address_of, lambda start: (INT, start), lambda b, start: b.ptrtoint(start, INT64))
+_define(vector.fma, _widest, partial(_math, "fma"))
+_define(vector.sqrt, _widest, partial(_math, "sqrt"))
+_define(vector.select, _select_types, ir.IRBuilder.select)
+_define(vector.any_lane, lambda condition: (types.boolean, condition), _any_lane)
+_define(vector.larger, _widest, partial(_choose, ">"))
+_define(vector.smaller, _widest, partial(_choose, "<"))
+_define(
+    vector.higher_peak,
+    _fixed(VECTOR, VECTOR, VECTOR),
+    lambda b, peak, value: _higher_bits(b, peak, _math("fabs", b, value)),
+)
+_define(vector.peak_of, _fixed(FLOAT, VECTOR), partial(_across_lanes, _higher_bits))
+_define(vector.highest, _fixed(FLOAT, VECTOR), partial(_across_lanes, partial(_choose, ">")))
+_define(vector.total, _fixed(FLOAT, VECTOR), partial(_across_lanes, ir.IRBuilder.fadd))
+_define(vector.power_of_two, _fixed(FLOAT, FLOAT), _power_of_two)
+_define(vector.exponent_of, _fixed(INT, FLOAT), _exponent_of)

@@ -1,0 +1,298 @@
+"""From sums of products to coefficients, standard errors, and a bound on the error of both.
+
+Gaussian elimination in term order turns the columns, response last, into orthogonal ones. Row j of the unit
+lower triangle W combines columns 0 to j into the part of column j that the earlier ones leave unexplained, and
+pivot j is that part's sum of squares. So W's last row holds the negated coefficients, the last pivot is the
+SSE, and the inverse of X'X is the sum of W[j]' W[j] / pivot[j].
+
+Everything here is written for a `Real`: on floats it solves one problem, and on vectors one in each lane.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.kernels import double
+from fitline.kernels import program as layout
+from fitline.kernels.double import Double
+from fitline.kernels.jit import Kernel, helper, inlined
+from fitline.kernels.matrices import SECONDS_PER_PRODUCT, SIGN, SOURCE, STEP_FIELDS, TARGET, VARIABLE
+from fitline.kernels.vector import (
+    Array,
+    Pointer,
+    Real,
+    any_lane,
+    at,
+    larger,
+    pointer,
+    select,
+    smaller,
+    sqrt,
+    zero_of,
+)
+
+# The promise: errors stay below TOLERANCE, with a floor of FLOOR * |y| / |column| for exact zeros.
+TOLERANCE = 1e-13
+FLOOR = 1e-24
+# A column is collinear when this fraction of its centred norm, or less, is left unexplained.
+COLLINEAR = 1e-13
+# Relative to the columns that it combines: the error of a combination, and the size below which it is zero.
+COMBINING = 4.0 * double.ROUNDING
+NOTHING = 1e-26
+
+# The first rows of the workspace, each with a value per column. The square matrices follow.
+COEF, STDERR, UNIT_STDERR, PIVOT, NORM, CENTRED, RAW_NORM, NOISE, SLACK, INVERSE, INVERSE_LOW = range(11)
+VECTOR_ROWS = 11
+# Each matrix is a high part and then a low part. SUMS is overwritten below its diagonal by W, and RAW receives W
+# for the unshifted columns. For sums of columns that were already combined, COMBINED holds those combinations
+# and is overwritten by W for the original columns.
+SUMS, RAW, COMBINED = 0, 2, 4
+
+
+class Problem(NamedTuple):
+    work: Pointer
+    size: int
+    intercept: bool
+    refined: bool  # whether SUMS holds the sums of the COMBINED columns
+    steps: Pointer
+    n_steps: int
+    shifts: Pointer  # per variable, of the same type as `work`
+    rounding: Pointer  # per column, floats: the unit roundoff of its raw values, then of its shifted values
+
+
+@inlined
+def work_rows(size: int, refined: bool) -> int:
+    return VECTOR_ROWS + (COMBINED + 2 if refined else COMBINED) * size
+
+
+@inlined
+def row_of(problem: Problem, row: int) -> Pointer:
+    return at(problem.work, row * problem.size)
+
+
+@inlined
+def matrix_row(problem: Problem, matrix: int, row: int) -> Pointer:
+    return row_of(problem, VECTOR_ROWS + matrix * problem.size + row)
+
+
+@inlined
+def _entry(problem: Problem, matrix: int, row: int, column: int) -> Double:
+    return matrix_row(problem, matrix, row)[column], matrix_row(problem, matrix + 1, row)[column]
+
+
+@inlined
+def _add_row(
+    problem: Problem, matrix: int, row: int, factor: Double, other: int, start: int, stop: int
+) -> None:
+    high, low = at(matrix_row(problem, matrix, row), start), at(matrix_row(problem, matrix + 1, row), start)
+    other_high = at(matrix_row(problem, matrix, other), start)
+    other_low = at(matrix_row(problem, matrix + 1, other), start)
+    double.add_multiple(high, low, factor, other_high, other_low, stop - start)
+
+
+@helper
+def measure(problem: Problem) -> Double:
+    """Take the columns' sizes from their plain sums, and give the total sum of squares."""
+    size, zero = problem.size, zero_of(problem.work)
+    norm, raw_norm = row_of(problem, NORM), row_of(problem, RAW_NORM)
+    per_weight = double.reciprocal(_entry(problem, SUMS, 0, 0))
+    squares = zero, zero
+    for j in range(size):
+        squares = _entry(problem, SUMS, j, j)
+        norm[j] = raw_norm[j] = sqrt(larger(squares[0], zero))
+        if problem.intercept and j > 0:
+            column_sum = _entry(problem, SUMS, 0, j)
+            mean = double.multiply(column_sum, per_weight)
+            squares = double.add(squares, double.loose_product(double.negated(mean), column_sum))
+        slack = row_of(problem, SLACK)[j]
+        varies = squares[0] > 4.0 * slack * slack
+        squares = select(varies, squares[0], zero), select(varies, squares[1], zero)
+        row_of(problem, CENTRED)[j] = squares[0]
+    for index in range(problem.n_steps):
+        step = at(problem.steps, index * STEP_FIELDS)
+        raw_norm[step[TARGET]] += abs(problem.shifts[step[VARIABLE]]) * raw_norm[step[SOURCE]]
+    for j in range(size):
+        row_of(problem, NOISE)[j] = problem.rounding[j] * raw_norm[j] + problem.rounding[size + j] * norm[j]
+    return squares
+
+
+@inlined
+def _orthogonalise(problem: Problem, j: int) -> None:
+    """Take the earlier columns out of column j."""
+    size, zero = problem.size, zero_of(problem.work)
+    high, low = matrix_row(problem, SUMS, j), matrix_row(problem, SUMS + 1, j)
+    for k in range(j):
+        inverse = row_of(problem, INVERSE)[k], row_of(problem, INVERSE_LOW)[k]
+        factor = double.negated(double.multiply(_entry(problem, SUMS, k, j), inverse))
+        high[k], low[k] = factor
+        if any_lane(factor[0] != zero):
+            _add_row(problem, SUMS, j, factor, k, j, size)
+            _add_row(problem, SUMS, j, factor, k, 0, k)
+            if problem.refined:
+                _add_row(problem, COMBINED, j, factor, k, 0, k + 1)
+
+
+@inlined
+def _weighted_size(problem: Problem, matrix: int, j: int, sizes: int) -> Real:
+    weights, size_of = matrix_row(problem, matrix, j), row_of(problem, sizes)
+    result = size_of[j]
+    for k in range(j):
+        result = result + abs(weights[k]) * size_of[k]
+    return result
+
+
+@inlined
+def _unshift(problem: Problem, source: int, j: int) -> None:
+    """Express row j of W in the raw columns, leaving out the collinear ones."""
+    zero = zero_of(problem.work)
+    high, low = matrix_row(problem, RAW, j), matrix_row(problem, RAW + 1, j)
+    for k in range(problem.size):
+        high[k], low[k] = _entry(problem, source, j, k) if k < j else (zero, zero)
+    high[j] = zero + 1.0
+    for index in range(problem.n_steps - 1, -1, -1):
+        step = at(problem.steps, index * STEP_FIELDS)
+        shift = problem.shifts[step[VARIABLE]] * float(step[SIGN])
+        if step[TARGET] <= j and any_lane(shift != zero):
+            value = high[step[TARGET]], low[step[TARGET]]
+            double.add_into(high, low, step[SOURCE], double.loose_product((shift, zero), value))
+    for k in range(j):
+        stray = (row_of(problem, PIVOT)[k] == zero) & (high[k] != zero)
+        if any_lane(stray):
+            _add_row(
+                problem, RAW, j, (select(stray, -high[k], zero), select(stray, -low[k], zero)), k, 0, k + 1
+            )
+
+
+@helper
+def solve_in_place(problem: Problem, squares: Double, n_rows: Real, n: Real) -> tuple[Real, Real, Real, Real]:
+    """Fill COEF, STDERR and PIVOT, which is 0 for a collinear column, given the result of `measure`.
+
+    `n_rows` caps the rank, and `n` counts the observations. Gives the SSE, the explained sum of squares, the
+    rank, and a bound on the relative error, which is infinite if it is unclear whether a column is collinear.
+    """
+    size, zero = problem.size, zero_of(problem.work)
+    last, source = size - 1, COMBINED if problem.refined else SUMS
+    pivots, slack, unit = row_of(problem, PIVOT), row_of(problem, SLACK), row_of(problem, UNIT_STDERR)
+    for j in range(size):
+        slack[j] = sqrt(slack[j] * slack[j] + size * double.ROUNDING * matrix_row(problem, SUMS, j)[j])
+        unit[j] = zero
+    rank = unclear = summing = combining = sum_error = reach = zero
+    for j in range(size):
+        _orthogonalise(problem, j)
+        _unshift(problem, source, j)
+        pivot = _entry(problem, SUMS, j, j)
+        sum_error, reach = _weighted_size(problem, SUMS, j, SLACK), _weighted_size(problem, source, j, NORM)
+        if j == last:
+            break
+        least = larger(4.0 * _weighted_size(problem, source, j, NOISE), NOTHING * reach)
+        least = larger(least * least, COLLINEAR * COLLINEAR * row_of(problem, CENTRED)[j])
+        doubt = sum_error * sum_error
+        keep = (pivot[0] > larger(least, doubt)) & (rank < n_rows)
+        unclear = select((abs(pivot[0] - least) < doubt) & (rank < n_rows), math.inf, unclear)
+        rank = rank + select(keep, 1.0, zero)
+        pivots[j] = select(keep, pivot[0], zero)
+        inverse = double.reciprocal(pivot)
+        inverse = select(keep, inverse[0], zero), select(keep, inverse[1], zero)
+        row_of(problem, INVERSE)[j], row_of(problem, INVERSE_LOW)[j] = inverse
+        summing = summing + doubt * inverse[0]
+        combining = combining + reach * reach * inverse[0]
+        raw = matrix_row(problem, RAW, j)
+        for k in range(j + 1):
+            unit[k] = unit[k] + raw[k] * inverse[0] * raw[k]
+
+    sse = _entry(problem, SUMS, last, last)
+    residual = sqrt(larger(sse[0], zero))
+    blur = COMBINING * reach
+    residual_error = smaller(sum_error * sum_error / residual, 2.0 * sum_error) + blur
+    exact = (residual <= sum_error + blur) | (rank >= n_rows) | (row_of(problem, NORM)[last] == zero)
+    residual_error = select(rank >= n_rows, zero, select(exact, residual + sum_error + blur, residual_error))
+    sse = select(exact, zero, sse[0]), select(exact, zero, sse[1])
+    pivots[last] = sse[0]
+    combining = COMBINING * sqrt(combining)
+    coef_error = sqrt(summing) * sum_error + blur + combining * residual
+    error = _report(problem, n - rank, coef_error, residual_error) + summing + 2.0 * combining + unclear
+    return sse[0], larger(double.add(squares, double.negated(sse))[0], zero), rank, error
+
+
+@inlined
+def _report(problem: Problem, df: Real, coef_error: Real, residual_error: Real) -> Real:
+    """Write the results, and give their worst relative error. `coef_error` is per unit of standard error."""
+    last, zero = problem.size - 1, zero_of(problem.work)
+    pivots, unit, raw_norm = row_of(problem, PIVOT), row_of(problem, UNIT_STDERR), row_of(problem, RAW_NORM)
+    per_df = select(df > zero, 1.0 / sqrt(df), zero)
+    sigma, error = sqrt(pivots[last]) * per_df, zero
+    for j in range(last):
+        kept = pivots[j] > zero
+        unit_stderr, coef = sqrt(unit[j]), zero - matrix_row(problem, RAW, last)[j]
+        scale = larger(sigma * unit_stderr, FLOOR / TOLERANCE * raw_norm[last] / raw_norm[j])
+        worst = unit_stderr * larger(coef_error / larger(abs(coef), scale), residual_error * per_df / scale)
+        error = select(kept & (scale > zero), larger(worst, error), error)
+        # Rounding dust is not reported as a coefficient.
+        coef = select(abs(coef) <= smaller(unit_stderr * coef_error, 0.1 * TOLERANCE * scale), zero, coef)
+        row_of(problem, COEF)[j] = select(kept, coef, math.nan)
+        row_of(problem, STDERR)[j] = select(kept & (df > zero), sigma * unit_stderr, math.nan)
+        unit[j] = select(kept, unit_stderr, math.nan)
+    return error
+
+
+@helper
+def _select_columns(problem: Problem, sums: Pointer, slack: Pointer, width: int, columns: Pointer) -> None:
+    for i in range(problem.size):
+        row_of(problem, SLACK)[i] = slack[columns[i]]
+        for part in range(2):
+            row, source = matrix_row(problem, SUMS + part, i), at(sums, (part * width + columns[i]) * width)
+            for j in range(i, problem.size):
+                row[j] = source[columns[j]]
+
+
+def solve_into(
+    work: Array,
+    sums: Array,
+    slack: Array,
+    basis: Array,
+    columns: Array,
+    steps: Array,
+    rounding: Array,
+    intercept: bool,
+    n_rows: float,
+    n: float,
+) -> tuple[float, float, float, float]:
+    size, chosen = columns.shape[1], pointer(columns)
+    shifts = at(pointer(basis), layout.SHIFT * basis.shape[1])
+    refined = columns.shape[0] > 1
+    problem = Problem(pointer(work), size, intercept, refined, pointer(steps), steps.shape[0], shifts, pointer(rounding))  # fmt: skip
+    _select_columns(problem, pointer(sums), pointer(slack), slack.size, chosen)
+    squares = measure(problem)
+    if refined:
+        _select_columns(problem, pointer(sums), pointer(slack), slack.size, at(chosen, size))
+    return solve_in_place(problem, squares, n_rows, n)
+
+
+_SOLVE_INTO = Kernel(solve_into)
+
+
+def solve(
+    sums: Array,
+    slack: Array,
+    basis: Array,
+    columns: Array,
+    steps: Array,
+    rounding: Array,
+    intercept: bool,
+    n_rows: float,
+    n: float,
+    combined: Array | None = None,
+) -> tuple[Array, float, float, float, float]:
+    """Solve for the columns of `sums` in `columns[0]`. Gives the workspace and what `solve_in_place` does.
+
+    With `combined`, a double-double unit lower triangle, `columns[1]` says where the sums hold those combinations.
+    """
+    size = columns.shape[1]
+    work = np.zeros((work_rows(size, combined is not None), size))
+    if combined is not None:
+        work[VECTOR_ROWS + COMBINED * size :][: 2 * size] = combined.reshape(2 * size, size)
+    run = _SOLVE_INTO.pick(SECONDS_PER_PRODUCT * size * (size * (size / 3 + 4) + len(steps)))
+    return work, *run(work, sums, slack, basis, columns, steps, rounding, intercept, n_rows, n)

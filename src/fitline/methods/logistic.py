@@ -1,0 +1,318 @@
+"""Logistic regression by Newton's method: each step is a weighted least-squares fit of a working response."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fitline.errors import FitlineError
+from fitline.kernels import double, matrices
+from fitline.kernels.program import ORIGIN
+from fitline.kernels.sums import NO_COMBINATIONS
+from fitline.kernels.vector import Array
+from fitline.methods.auc import Auc
+from fitline.methods.estimates import Covariance, Estimates
+from fitline.methods.outcomes import summarise_outcomes
+from fitline.methods.ridge import RidgeSolution
+from fitline.methods.separation import Margins, SeparationWatch
+from fitline.moments import projection
+from fitline.moments.design import Design
+from fitline.moments.merging import merge
+from fitline.moments.projection import Combination, Projection
+from fitline.moments.reading import Reading, require_rereadable, rows_at_a_time
+from fitline.moments.rows import Rows, as_floats
+from fitline.moments.solution import Solution, scaled_up
+from fitline.moments.summary import Moments, Refinement, summarise
+from fitline.sources import Level, Source
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MOST_STEPS = 100
+MOST_FIRTH_STEPS = 1000  # they converge only linearly
+# The last step moves the log odds by less than this: as a root mean square under the weights, and under none.
+SETTLED = 1e-10
+SETTLED_EVERYWHERE = 1e-6
+# Columns conditioned well enough for this error bound lose nothing that matters when rounded to float64.
+WELL_CONDITIONED = 1e-21
+# Log odds past this count as this, so that no row's weight underflows.
+CERTAIN = 200.0
+
+
+def probability(log_odds: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-log_odds))  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Converged:
+    solution: Solution  # of the last step
+    data: Moments  # of the 0/1 response, with no working weights
+    deviance: float
+    firth: bool
+
+    def covariance(self) -> Covariance:
+        if isinstance(self.solution, RidgeSolution):
+            return self.solution.covariance()
+        return Covariance("classical", scaled_up(1.0, -2 * self.solution.residual_exponent), math.inf)
+
+    def working_rows(self) -> Callable[[Rows], Rows]:
+        """Turns rows as read into those of the weighted fit that the estimates solve."""
+        project = Projection(self.solution, projection.fitted(self.solution))
+        return lambda rows: _Working(rows, project(rows)[0]).rows()
+
+
+class _Working:
+    """The rows at given log odds. Written in the odds of the outcome seen, so that no small term cancels."""
+
+    def __init__(self, rows: Rows, log_odds: Array) -> None:
+        self._rows, self._log_odds = rows, log_odds
+        self.signs = 2.0 * as_floats(rows.variables[-1]) - 1.0
+        self.margins = self.signs * log_odds
+        self._odds_against = np.exp(-np.clip(self.margins, -CERTAIN, CERTAIN))
+
+    def deviance(self) -> float:
+        losses = np.log1p(self._odds_against) - np.minimum(self.margins + CERTAIN, 0.0)
+        losses = self._rows.counted(self._rows.weighted(losses))
+        total = losses.sum()
+        return 2 * float(np.nansum(losses) if np.isnan(total) else total)
+
+    def rows(self, spread: Array | None = None) -> Rows:
+        """With the `spread` of each row's log odds, the step is Firth's (1993)."""
+        right = 1 / (1 + self._odds_against)
+        wrong = self._odds_against * right
+        # A floor on a far outlier's weight keeps its working response finite, and leaves the solution alone.
+        variance = wrong * np.maximum(right, 1e-12)
+        if spread is not None:
+            wrong = wrong + spread * variance * (0.5 - right)
+            variance = variance * (1 + self._rows.weighted(spread * variance))
+        return self._rows.reweighted(
+            self._rows.weighted(variance), self._log_odds + self.signs * wrong / variance
+        )
+
+
+class _Point(NamedTuple):
+    """Coefficients: in the shifted columns, as a double-double row, and as they are reported."""
+
+    shifted: Array
+    coef: Array
+
+    @staticmethod
+    def of(solution: Solution) -> _Point:
+        return _Point(projection.fitted(solution).coefficients, np.nan_to_num(solution.coef))
+
+    def minus(self, other: _Point) -> _Point:
+        return _Point(
+            np.array(double.add(tuple(self.shifted), tuple(-other.shifted))), self.coef - other.coef
+        )
+
+    def times(self, factor: float) -> _Point:
+        return _Point(np.array(double.multiply(tuple(self.shifted), (factor, 0.0))), self.coef * factor)
+
+    def root_mean_square(self, solution: Solution) -> float:
+        """Of the log odds, under the weights of a solution's rows."""
+        squares = matrices.congruent(self.shifted, solution.selected_sums)[0, 0, 0]
+        return math.sqrt(max(squares, 0.0) / solution.moments.unrefined().sums[0, 0, 0])
+
+
+class _Newton:
+    def __init__(self, source: Source, linear: Solution, ridge: float, firth: bool) -> None:
+        self._linear, self._ridge, self._firth = linear, ridge, firth
+        moments = linear.moments
+        self._reading = Reading.of(source, moments.design, moments.levels)
+        self._refinement = None
+        if (refinement := moments.refinement) and len(refinement.targets) > 1:
+            self._refinement = Refinement(refinement.targets[:-1], refinement.combinations[:, :-1])
+
+    def step(self, point: _Point, last_step: _Point | None) -> tuple[Solution, float, Margins | None]:
+        """The weighted fit at a point, the deviance there, and how the rows lie along `last_step`."""
+        listed = [Combination(at.shifted, np.ones(1)) for at in (point, last_step) if at is not None]
+        project = Projection(self._linear, *listed)
+
+        def work(rows: Rows) -> tuple[Rows, float, Margins | None]:
+            values = project(rows)
+            working = _Working(rows, values[0])
+            margins = (
+                Margins.of(working.margins, working.signs * values[1], rows) if len(values) > 1 else None
+            )
+            return working.rows(), working.deviance(), margins
+
+        return self._fit(work)
+
+    def firth_step(self, point: _Point, plain: Solution) -> Solution:
+        project = Projection(
+            plain, Combination(point.shifted, np.ones(1)), squared=projection.directions(plain)
+        )
+
+        def work(rows: Rows) -> tuple[Rows, float, None]:
+            log_odds, spread = project(rows)
+            return _Working(rows, log_odds).rows(spread), 0.0, None
+
+        return self._fit(work)[0]
+
+    def _fit(
+        self, work: Callable[[Rows], tuple[Rows, float, Margins | None]]
+    ) -> tuple[Solution, float, Margins | None]:
+        moments, refinement = self._linear.moments, self._refinement
+        basis, exact = moments.basis, self._linear.error > WELL_CONDITIONED or refinement is not None
+        stand_ins = moments.spread_over_layout(refinement.combinations) if refinement else NO_COMBINATIONS
+
+        def summarise_working(rows: Rows) -> tuple[Moments, float, Margins | None]:
+            working, deviance, margins = work(rows)
+            return summarise(working, basis, stand_ins, exact=exact), deviance, margins
+
+        summed, deviance, margins = self._reading.fold(
+            summarise_working,
+            lambda a, b: (merge(a[0], b[0]), a[1] + b[1], a[2] and b[2] and a[2].join(b[2])),
+            max(rows_at_a_time(8), moments.layout.size**2 // 4),
+        )
+        if summed.tally[:2] != moments.tally[:2]:
+            raise FitlineError("The data changed while it was being fitted. Fit it again.")
+        summed = replace(summed, basis=basis, tally=moments.tally, refinement=refinement)
+        return (RidgeSolution(summed, self._ridge) if self._ridge else Solution(summed)), deviance, margins
+
+    def penalty(self, point: _Point, solution: Solution) -> float:
+        if self._firth:
+            return -2 * float(np.log(solution.lengths).sum())
+        return (
+            self._ridge * float((point.coef[solution.moments.design.plan.intercept :] ** 2).sum())
+            if self._ridge
+            else 0.0
+        )
+
+
+def logistic(source: Source, design: Design, ridge: float, firth: bool) -> Converged:
+    require_rereadable(source, "A logistic fit")
+    linear = summarise_outcomes(source, design, penalised=bool(ridge))
+    newton, watch = _Newton(source, linear, ridge, firth), SeparationWatch(source, linear)
+    point, step, lowest = _start(linear, bool(ridge)), None, math.inf
+    most = MOST_FIRTH_STEPS if firth else MOST_STEPS
+    for count in range(most):
+        watching = not (ridge or firth) and watch.is_due(count)
+        solution, deviance, margins = newton.step(point, step if watching else None)
+        if margins is not None and step is not None:
+            watch.see(margins, point.coef, step.coef)
+        objective = deviance + newton.penalty(point, solution)
+        if step is not None and not objective <= lowest + 1e-11 * (1 + abs(lowest)):
+            step = step.times(0.5)
+            point = point.minus(step)
+            continue
+        if not ridge and solution.rank != linear.rank:
+            break
+        if firth:
+            solution = newton.firth_step(point, solution)
+        target = _Point.of(solution)
+        step, lowest = target.minus(point), objective
+        everywhere = step.root_mean_square(linear) / (1 + point.root_mean_square(linear))
+        if step.root_mean_square(solution) < SETTLED and everywhere < SETTLED_EVERYWHERE:
+            return Converged(solution, linear.moments.unrefined(), deviance, firth)
+        point = target
+    watch.give_up()
+    raise FitlineError(
+        f"The logistic fit did not converge in {count + 1} steps. Look for wild values or nearly collinear "
+        "columns, or add a penalty with ridge= or firth=True."
+    )
+
+
+def _start(linear: Solution, penalised: bool) -> _Point:
+    """Newton's first step from even odds is the least-squares fit of 4 (y - 1/2), which is already at hand."""
+    fitted = _Point.of(linear)
+    if penalised or not linear.moments.design.plan.intercept:
+        return fitted.times(0.0)
+    start = fitted.times(4.0)
+    start.shifted[0, 0, 0] -= 2.0
+    start.coef[0] -= 2.0
+    return start
+
+
+class LogisticResults(Estimates):
+    INTERVAL_KINDS = ("confidence",)
+    INVERSE_LINK = staticmethod(probability)
+
+    converged: Converged
+    ranking: Auc
+
+    @property
+    def classes(self) -> tuple[Level, Level]:
+        """The two outcomes. The fit models the probability of the second."""
+        return self.design.classes or (
+            (False, True) if self.design.kind_of.get(self.design.response.text) == "boolean" else (0, 1)
+        )
+
+    @property
+    def ridge(self) -> float:
+        return self.solution.penalty if isinstance(self.solution, RidgeSolution) else 0.0
+
+    @property
+    def digits(self) -> int:
+        return min(self.solution.digits, round(-math.log10(SETTLED)) - 1)
+
+    @property
+    def deviance(self) -> float:
+        return self.converged.deviance
+
+    @property
+    def _total_weight(self) -> float:
+        data = self.converged.data
+        return scaled_up(data.sums[0, 0, 0], 2 * data.weight_exponent)
+
+    @property
+    def null_deviance(self) -> float:
+        """With the intercept alone; without one, at even odds."""
+        data, rate = self.converged.data, 0.5
+        if self.design.plan.intercept:
+            rate = data.sums[0, 0, data.layout.response] / data.sums[0, 0, 0] + data.basis[ORIGIN, -1]
+        return -2 * self._total_weight * (rate * math.log(rate) + (1 - rate) * math.log1p(-rate))
+
+    @property
+    def r2(self) -> float:
+        """McFadden's: the share of the null deviance that is explained."""
+        return 1 - self.deviance / self.null_deviance
+
+    @property
+    def loglik(self) -> float:
+        """Without any penalty."""
+        return -self.deviance / 2
+
+    @property
+    def aic(self) -> float:
+        return self.deviance + 2 * (self.n - self.df_resid)
+
+    @property
+    def bic(self) -> float:
+        return self.deviance + math.log(self.n) * (self.n - self.df_resid)
+
+    @property
+    def log_loss(self) -> float:
+        return self.deviance / (2 * self._total_weight)
+
+    @property
+    def auc(self) -> float:
+        """The chance that an event gets a higher probability than a non-event; ties count half."""
+        return self.ranking.value
+
+    @property
+    def auc_error(self) -> float:
+        """How far `auc` may be from the exact value: 0 for data in memory."""
+        return self.ranking.error
+
+    def odds_ratios(self, level: float = 0.95) -> pl.DataFrame:
+        """A row for each term: `name`, `odds_ratio`, `lower` and `upper`."""
+        import polars as pl
+
+        with np.errstate(over="ignore"):
+            ratio, (lower, upper) = np.exp(self.coef), np.exp(self.conf_int(level).T)
+        return pl.DataFrame({"name": self.names, "odds_ratio": ratio, "lower": lower, "upper": upper})
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self._own_notes(), *super().notes]
+
+    def _own_notes(self) -> Iterator[str]:
+        yield f"The model is for the probability that {self.design.response.text!r} is {self.classes[1]!r}."
+        if self.converged.firth:
+            yield "Firth's penalty was applied. It keeps every coefficient finite, and reduces their bias."

@@ -1,0 +1,41 @@
+"""Plain sentences on what a fit did with the data, and how to read it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitline.moments.levels import LISTED, listed
+from fitline.moments.solution import Solution
+
+
+def shared_notes(solution: Solution) -> Iterator[str]:
+    design, tally = solution.moments.design, solution.moments.tally
+    if tally.n_dropped:
+        rows = "1 row with a missing value was" if tally.n_dropped == 1 else f"{tally.n_dropped:,} rows with missing values were"  # fmt: skip
+        yield f"{rows} dropped."
+    yield from warnings_of(solution)
+    with_baseline = {factor for term in design.plan.terms for factor, contrast in term.factors if contrast}
+    for index in sorted(with_baseline):
+        yield f"The baseline of {design.plan.factors[index].name!r} is {solution.selection.levels[index][0]!r}."
+    for variable in design.plan.variables:
+        if design.is_date(variable):
+            yield f"{variable.text!r} is a date: its coefficients are per day, from 1970-01-01."
+
+
+def warnings_of(solution: Solution) -> Iterator[str]:
+    """Terms that were asked for but have no coefficient."""
+    names, plan = solution.selection.names, solution.moments.design.plan
+    for factor, levels in zip(plan.factors, solution.selection.levels, strict=True):
+        if len(levels) == 1:
+            yield f"{factor.name!r} has only one level, {levels[0]!r}, so its effect cannot be estimated."
+    if solution.rank == len(names):
+        return
+    collinear = np.flatnonzero(~solution.kept).tolist()
+    for column in collinear[:LISTED]:
+        causes = solution.dependency(column)
+        reason = f"is collinear with {listed(causes)}" if causes else "does not vary"
+        yield f"{names[column]!r} {reason}, so its coefficient is NaN."
+    if rest := collinear[LISTED:]:
+        yield f"So are those of {listed([names[column] for column in rest])}."

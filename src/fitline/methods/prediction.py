@@ -1,0 +1,133 @@
+"""Predictions for new rows, and their intervals."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from fitline.errors import DataError, FitlineError
+from fitline.kernels import matrices
+from fitline.kernels.program import ORIGIN
+from fitline.kernels.vector import Array
+from fitline.methods.distributions import critical_t
+from fitline.methods.estimates import Estimates
+from fitline.methods.hypotheses import require_covariance
+from fitline.moments import projection
+from fitline.moments.projection import Combination, Projection
+from fitline.moments.reading import Reading, rows_at_a_time
+from fitline.moments.rows import Rows, as_floats
+from fitline.sources import Numbers, Role, Source
+
+IntervalKind: TypeAlias = Literal["prediction", "confidence"]
+
+
+class Predictions:
+    """Works out `COLUMNS` for new rows."""
+
+    COLUMNS: tuple[str, ...] = ("fit",)
+
+    def __init__(self, estimates: Estimates) -> None:
+        solution = estimates.solution
+        self._moments, self._allowed = solution.moments, solution.selection.levels
+        self._project = Projection(solution, projection.fitted(solution))
+        self._to_response = estimates.INVERSE_LINK
+        self._weights: str | None = None
+        self.rows_at_a_time = None if self._to_response is None else rows_at_a_time(1)
+
+    def reading(self, source: Source) -> Reading:
+        """Reads only the predictors and any column of weights, and refuses a level that was not fitted."""
+        also: dict[str, Role] = {} if self._weights is None else {self._weights: "number"}
+        moments = self._moments
+        return Reading.of(
+            source, moments.design, moments.levels, response=False, allowed=self._allowed, also=also
+        )
+
+    def fill(self, rows: Rows, out: Array, first: int) -> None:
+        self._project.fill(rows, out, first)
+        self._leave_link_scale(out[:1, first : first + rows.n_rows])
+
+    def _leave_link_scale(self, values: Array) -> None:
+        if self._to_response is not None:
+            values[:] = self._to_response(values)
+
+    def __call__(self, rows: Rows) -> Array:
+        out = np.empty((len(self.COLUMNS), rows.n_rows))
+        self.fill(rows, out, 0)
+        return out
+
+    def of(self, source: Source) -> Array:
+        return self.reading(source).per_row(len(self.COLUMNS), self.fill, self.rows_at_a_time)
+
+    def named(self, out: Array) -> dict[str, Array]:
+        return dict(zip(self.COLUMNS, out, strict=True))
+
+
+def uncertainty(estimates: Estimates) -> Combination:
+    """Combinations whose sum of squares is the scaled variance of a row's fitted value."""
+    solution, spread = estimates.solution, estimates.covariance.spread
+    if not isinstance(spread, np.ndarray):
+        return Combination(solution.directions, np.sqrt(spread) / solution.lengths)
+    variances, axes = np.linalg.eigh(spread)
+    turned = matrices.product(matrices.widened(axes.T / solution.lengths), solution.directions)
+    return Combination(turned, np.sqrt(np.maximum(variances, 0.0)))
+
+
+class Intervals(Predictions):
+    """Works out `COLUMNS` for each row: the fit, its bounds, and whether the row lies outside the data."""
+
+    COLUMNS = ("fit", "lower", "upper", "extrapolated")
+
+    def __init__(
+        self, estimates: Estimates, kind: IntervalKind, level: float, weights: str | None = None
+    ) -> None:
+        super().__init__(estimates)
+        if kind not in estimates.INTERVAL_KINDS:
+            kinds = " or ".join(f'"{known}"' for known in estimates.INTERVAL_KINDS)
+            raise FitlineError(f"The kind of interval must be {kinds} for this fit, not {kind!r}.")
+        require_covariance(estimates, "An interval")
+        solution = estimates.solution
+        if kind == "prediction" and weights is None and estimates.design.weights is not None:
+            raise FitlineError(
+                "The fit is weighted, so a prediction interval needs the new rows' weights (1/variance): pass "
+                'weights= (--weights), or ask for kind="confidence" (--interval confidence).'
+            )
+        self._project = Projection(solution, projection.fitted(solution), squared=uncertainty(estimates))
+        self._reach = np.ldexp(critical_t(level, estimates.covariance.df), solution.exponents[-1])
+        variance = solution.scaled_sse / solution.df_resid if solution.df_resid else np.nan
+        self._noise = np.ldexp(variance, 2 * solution.weight_exponent) if kind == "prediction" else None
+        self._weights, self.rows_at_a_time = weights, rows_at_a_time(len(self.COLUMNS))
+        # The ranges are kept less the origin, so their ends are known only to a rounding error.
+        ranges = solution.moments.ranges()[:, :-1]
+        leeway = 2.0**-50 * (np.abs(ranges) + np.abs(solution.moments.basis[ORIGIN, 1:-1]))
+        self._limits = ranges + [[-1], [1]] * leeway if solution.moments.has_ranges else np.empty((2, 0))
+
+    def fill(self, rows: Rows, out: Array, first: int) -> None:
+        fit, lower, upper, outside = out[:, first : first + rows.n_rows]
+        self._project.fill(rows, out, first)
+        variance = lower if self._noise is None else lower + self._noise / self._weights_of(rows)
+        reach = self._reach * np.sqrt(variance)
+        np.subtract(fit, reach, out=lower)
+        np.add(fit, reach, out=upper)
+        self._leave_link_scale(out[:3, first : first + rows.n_rows])
+        beyond = np.zeros(rows.n_rows, bool)
+        for variable, (least, most) in zip(rows.variables, self._limits.T, strict=False):
+            values = as_floats(variable)
+            beyond |= (values < least) | (values > most)
+        outside[:] = beyond
+
+    def _weights_of(self, rows: Rows) -> Array | float:
+        if self._weights is None:
+            return 1.0
+        column = rows.batch.columns[self._weights]
+        assert isinstance(column, Numbers)
+        weights = as_floats(column)
+        if (weights <= 0).any():
+            row = int((weights <= 0).argmax())
+            raise DataError(
+                f"The weight is {weights[row]:g} in {rows.batch.locate(row)}; it must be above zero."
+            )
+        return weights
+
+    def named(self, out: Array) -> dict[str, Array]:
+        return super().named(out) | {"extrapolated": out[-1] > 0}

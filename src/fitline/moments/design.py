@@ -1,0 +1,76 @@
+"""What a fit reads from each row: a formula's plan, the kinds of its columns, and the weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal, TypeAlias
+
+from fitline.formula import Expression, Plan
+from fitline.sources import Kind, Level, Role
+
+Missing: TypeAlias = Literal["drop", "raise"]
+
+
+@dataclass(frozen=True)
+class Design:
+    plan: Plan
+    kinds: tuple[Kind, ...]  # of each of the plan's columns
+    weights: str | None = None
+    counts: str | None = None
+    clusters: tuple[str, ...] = ()
+    missing: Missing = "drop"
+    classes: tuple[Level, Level] | None = None  # the labels that a response codes as 0 and 1
+
+    @cached_property
+    def response(self) -> Expression:
+        assert self.plan.response is not None
+        return self.plan.response
+
+    @cached_property
+    def variables(self) -> tuple[Expression, ...]:
+        """The numeric inputs, with the response last."""
+        return (*self.plan.variables, self.response)
+
+    @cached_property
+    def weight_columns(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.weights, self.counts) if name is not None)
+
+    @cached_property
+    def kind_of(self) -> dict[str, Kind]:
+        return dict(zip(self.plan.columns, self.kinds, strict=True))
+
+    def is_date(self, variable: Expression) -> bool:
+        return variable.column is not None and self.kind_of[variable.column] == "date"
+
+    @cached_property
+    def predictor_roles(self) -> dict[str, Role]:
+        roles: dict[str, Role] = {factor.expression.columns[0]: "label" for factor in self.plan.factors}
+        return roles | self._numeric_roles(*self.plan.variables)
+
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        roles = self.predictor_roles | self._numeric_roles(self.response)
+        if self.classes is not None:
+            roles[self.response.columns[0]] = "label"
+        roles |= dict.fromkeys(self.weight_columns, "number")
+        return roles | {name: "auto" for name in self.clusters if name not in roles}
+
+    @cached_property
+    def reads_in_place(self) -> bool:
+        """Whether the kernels can read the user's columns as they are, with no arrays in between."""
+        plain = all(variable.column is not None for variable in self.variables)
+        return plain and not (self.plan.factors or self.weight_columns or self.clusters or self.classes)
+
+    @cached_property
+    def formula_only(self) -> Design:
+        """For rows that are only to be compared with the fit, and need no weights."""
+        return Design(self.plan, self.kinds, classes=self.classes)
+
+    def _numeric_roles(self, *variables: Expression) -> dict[str, Role]:
+        columns = (column for variable in variables for column in variable.columns)
+        return {column: "date" if self.kind_of[column] == "date" else "number" for column in columns}
+
+
+# A design remembers what it has worked out, so repeated fits should share one.
+shared_design = lru_cache(maxsize=128)(Design)

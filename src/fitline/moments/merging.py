@@ -1,0 +1,127 @@
+"""The merge of two summaries: bring them to the same levels, basis and refinement, and add."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from fitline.kernels import double, matrices
+from fitline.kernels.basis import exponent_for
+from fitline.kernels.program import EXPONENT, LEAST, MOST, ORIGIN, SHIFT
+from fitline.kernels.vector import Array
+from fitline.moments.layout import layout_of
+from fitline.moments.levels import Levels
+from fitline.moments.summary import Moments, Refinement
+
+
+def merge(earlier: Moments, later: Moments) -> Moments:
+    """The moments of both sets of rows, which must share a design."""
+    tally = earlier.tally.plus(later.tally)
+    levels = tuple(a.joined(b) for a, b in zip(earlier.levels, later.levels, strict=True))
+    # The side with more rows stays where it is, so the fewer rows take the rounding of the move.
+    larger, smaller = (earlier, later) if earlier.tally.n_rows >= later.tally.n_rows else (later, earlier)
+    if not smaller.tally.n_rows:
+        return replace(_with_levels(larger, levels), tally=tally)
+    if (larger.refinement or smaller.refinement) and not _same_columns(larger, smaller):
+        larger, smaller = larger.unrefined(), smaller.unrefined()
+    basis = _shared_basis(larger, smaller)
+    larger, smaller = (in_basis(_with_levels(side, levels), basis) for side in (larger, smaller))
+    if refinement := larger.refinement or smaller.refinement:
+        larger, smaller = _refined_like(larger, refinement), _refined_like(smaller, refinement)
+    sums, slack = added(larger.sums, larger.slack, smaller.sums, smaller.slack)
+    roundoff = tuple(map(max, larger.roundoff, smaller.roundoff))
+    return Moments(earlier.design, levels, basis, sums, slack, tally, roundoff, refinement)
+
+
+def added(sums: Array, slack: Array, more_sums: Array, more_slack: Array) -> tuple[Array, Array]:
+    sums = matrices.added(sums, more_sums)
+    return sums, np.sqrt(
+        slack * slack + more_slack * more_slack + double.ROUNDING * np.abs(sums[0].diagonal())
+    )
+
+
+def _same_columns(a: Moments, b: Moments) -> bool:
+    return not a.levels or a.selection.names == b.selection.names
+
+
+def _with_levels(moments: Moments, levels: tuple[Levels, ...]) -> Moments:
+    if all(own.values == new.values for own, new in zip(moments.levels, levels, strict=True)):
+        return replace(moments, levels=levels) if levels else moments
+    wider, skip = layout_of(moments.design.plan, tuple(len(new.values) for new in levels)), moments.n_refined
+    level_places = []
+    for own, new in zip(moments.levels, levels, strict=True):
+        place_of = new.places()
+        level_places.append(np.array([place_of[str(value)] for value in own.values] or [0]))
+    places = np.concatenate([np.arange(skip), skip + moments.layout.places_within(wider, level_places)])
+    size = skip + wider.size
+    sums, slack = np.zeros((2, size, size)), np.zeros(size)
+    sums[:, places[:, None], places], slack[places] = moments.sums, moments.slack
+    return replace(moments, levels=levels, sums=sums, slack=slack)
+
+
+def _shared_basis(larger: Moments, smaller: Moments) -> Array:
+    basis, other = larger.basis.copy(), smaller.basis
+    offset = other[ORIGIN] - basis[ORIGIN]
+    basis[LEAST] = np.minimum(basis[LEAST], other[LEAST] + offset)
+    basis[MOST] = np.maximum(basis[MOST], other[MOST] + offset)
+    if offset.any() or (basis[EXPONENT] != other[EXPONENT]).any():
+        peaks, degree = np.maximum(np.maximum(basis[MOST], -basis[LEAST]), 0.0), larger.layout.program.degree
+        for slot, (origin, peak) in enumerate(zip(basis[ORIGIN].tolist(), peaks.tolist(), strict=True)):
+            basis[EXPONENT, slot] = exponent_for(origin, peak, degree if slot else 1)
+        basis[SHIFT] = np.ldexp(-basis[ORIGIN], -basis[EXPONENT].astype(int))
+    return basis
+
+
+def in_basis(moments: Moments, basis: Array) -> Moments:
+    """The same rows' moments, had they been summed with these origins and exponents."""
+    if (moments.basis[:SHIFT] == basis[:SHIFT]).all():
+        return moments
+    layout, sums, slack, refinement = moments.layout, moments.sums, moments.slack, moments.refinement
+    change = layout.exponents(moments.basis) - layout.exponents(basis)
+    shifts = np.ldexp(double.exact_sum(moments.basis[ORIGIN], -basis[ORIGIN]), -basis[EXPONENT].astype(int))
+    if refinement:
+        selected = change[moments.selection.columns[0]]
+        of_targets = selected[list(refinement.targets)]
+        combinations = np.ldexp(refinement.combinations, of_targets[:, None] - selected)
+        refinement = refinement._replace(
+            combinations=_unshifted(combinations, moments.selection.steps, shifts)
+        )
+        change = np.concatenate([of_targets, change])
+    change += int(moments.basis[EXPONENT, 0] - basis[EXPONENT, 0])
+    if change.any():
+        sums, slack = np.ldexp(sums, change[:, None] + change), np.ldexp(slack, change)
+    steps = layout.steps.copy()
+    steps[:, [matrices.TARGET, matrices.SOURCE]] += moments.n_refined
+    sums, slack = matrices.rebased(sums, slack, steps, shifts)
+    return replace(moments, basis=basis, sums=sums, slack=slack, refinement=refinement)
+
+
+def _unshifted(combinations: Array, steps: Array, shifts: Array) -> Array:
+    """The combinations that make of the shifted columns what these made of the unshifted ones."""
+    size = combinations.shape[2]
+    undo = matrices.widened(np.eye(size))
+    for variable, target, source, sign in steps.tolist():
+        if shifts[0, variable]:
+            factor = tuple(-sign * shifts[:, variable])
+            undo[:, target] = double.add(
+                tuple(undo[:, target]), double.multiply(factor, tuple(undo[:, source]))
+            )
+    return matrices.product(combinations, undo)
+
+
+def _refined_like(moments: Moments, wanted: Refinement) -> Moments:
+    """Sum another refinement's columns from ours. Where the two nearly agree, little is lost."""
+    own = moments.refinement
+    if own is wanted:
+        return moments
+    skip, size, count = moments.n_refined, moments.layout.size, len(wanted.targets)
+    rows, rest = np.zeros((2, count + size, skip + size)), wanted.combinations.copy()
+    for row, target in enumerate(wanted.targets):
+        if own and target in own.targets:
+            place = own.targets.index(target)
+            rows[0, row, place] = 1.0
+            rest[:, row] = double.add(tuple(rest[:, row]), tuple(-own.combinations[:, place]))
+    rows[:, :count, skip:], rows[0, count:, skip:] = moments.spread_over_layout(rest), np.eye(size)
+    sums = matrices.congruent(rows, moments.sums)
+    return replace(moments, sums=sums, slack=np.abs(rows[0]) @ moments.slack, refinement=wanted)

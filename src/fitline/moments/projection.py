@@ -1,0 +1,70 @@
+"""Values for each row from a solution: predictions, residuals, leverages and the orthonormal directions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.kernels import double
+from fitline.kernels.program import SHIFT
+from fitline.kernels.project import project
+from fitline.kernels.vector import Array
+from fitline.moments.rows import Rows
+from fitline.moments.solution import Solution, scaled_up
+
+
+@dataclass(frozen=True)
+class Combination:
+    """Double-double combinations of the selected, shifted columns, each with a factor to apply afterwards."""
+
+    coefficients: Array
+    scales: Array
+
+
+def residual(solution: Solution, *, scaled: bool = False) -> Combination:
+    scale = 1.0 if scaled else scaled_up(1.0, int(solution.exponents[-1]))
+    return Combination(solution.combinations([len(solution.selection.names)]), np.array([scale]))
+
+
+def fitted(solution: Solution) -> Combination:
+    unexplained = residual(solution)
+    coefficients = -unexplained.coefficients
+    coefficients[:, 0, -1] = 0.0
+    # The response is shifted only when the first column is the intercept.
+    coefficients[:, 0, 0] = double.add(
+        tuple(coefficients[:, 0, 0]), (-solution.moments.basis[SHIFT, -1], 0.0)
+    )
+    return Combination(coefficients, unexplained.scales)
+
+
+def directions(solution: Solution) -> Combination:
+    """Orthonormal under the rows' weights, so a row's leverage is its weight times their sum of squares."""
+    return Combination(solution.directions, np.ldexp(1.0 / solution.lengths, -solution.weight_exponent))
+
+
+class Projection:
+    """Gives each `listed` combination's value, and then the sum of the squares of the `squared` ones."""
+
+    def __init__(self, solution: Solution, *listed: Combination, squared: Combination | None = None) -> None:
+        parts = listed if squared is None else (*listed, squared)
+        self._basis = solution.moments.basis
+        self._coefficients = solution.moments.spread_over_layout(
+            np.hstack([part.coefficients for part in parts])
+        )
+        self._scales = np.concatenate([part.scales for part in parts])
+        self._n_listed = sum(len(part.scales) for part in listed)
+        self.n_outputs = self._n_listed + (squared is not None)
+
+    def fill(self, rows: Rows, out: Array, first: int) -> None:
+        """The rows must be coded by the solution's levels."""
+        if not project(
+            rows.layout.program, rows.inputs(weighted=False), rows.n_rows, self._basis,
+            self._coefficients, self._scales, self._n_listed, out, first,
+        ):  # fmt: skip
+            raise rows.infinite_value()
+
+    def __call__(self, rows: Rows) -> Array:
+        out = np.empty((self.n_outputs, rows.n_rows))
+        self.fill(rows, out, 0)
+        return out

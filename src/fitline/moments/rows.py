@@ -1,0 +1,254 @@
+"""A batch's rows as the kernels take them: transforms evaluated, levels coded, and bad values refused."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from fitline.errors import DataError
+from fitline.formula import Expression, Factor
+from fitline.kernels.program import input_table
+from fitline.kernels.vector import Array
+from fitline.moments.design import Design
+from fitline.moments.layout import Block, Layout, layout_of
+from fitline.moments.levels import Levels, listed
+from fitline.sources import Batch, Column, Labels, Level, Numbers, to_column
+
+# Per factor, the only levels that a row may have.
+Allowed: TypeAlias = tuple[tuple[Level, ...], ...]
+
+ROUNDOFF = {np.dtype(np.float64): 2.0**-53, np.dtype(np.float32): 2.0**-24}
+
+# With no more levels than this, an unused one costs less than looking for it.
+FEW_LEVELS = 32
+
+
+@dataclass(slots=True)
+class Rows:
+    design: Design
+    batch: Batch
+    variables: list[Numbers]  # the response last
+    weights: Array | None
+    counts: Array | None
+    codes: list[Array]  # per sparse term, and then per column that marks its own missing rows
+    levels: tuple[Levels, ...]
+    layout: Layout
+
+    @property
+    def n_rows(self) -> int:
+        return self.batch.n_rows
+
+    @property
+    def multipliers(self) -> list[Array]:
+        return [values for values in (self.weights, self.counts) if values is not None]
+
+    def inputs(self, *, weighted: bool = True) -> Array:
+        """The kernels' table of inputs, which is valid while these rows live."""
+        columns = [variable.values for variable in self.variables]
+        columns += (self.multipliers if weighted else []) + self.codes
+        return input_table(columns, [variable.ticks_per_day for variable in self.variables])
+
+    def reweighted(self, weights: Array, response: Array | None = None) -> Rows:
+        variables = self.variables if response is None else [*self.variables[:-1], Numbers(response)]
+        return replace(self, variables=variables, weights=weights)
+
+    def weighted(self, values: Array) -> Array:
+        return values if self.weights is None else values * self.weights
+
+    def counted(self, values: Array) -> Array:
+        return values if self.counts is None else values * self.counts
+
+    def used(self) -> Array:
+        """Which rows count toward a fit."""
+        used = np.ones(self.n_rows, bool)
+        for variable in self.variables:
+            used &= variable.values == variable.values
+        for weights in self.multipliers:
+            used &= weights > 0
+        for codes in self.codes:
+            used &= codes >= 0
+        return used
+
+    def roundoff(self) -> tuple[float, ...]:
+        """Per predictor variable, the relative rounding error that its stored values may carry."""
+        return tuple(
+            ROUNDOFF.get(numbers.values.dtype, 0.0)
+            if variable.column is not None
+            else self._roundoff(variable)
+            for variable, numbers in zip(self.design.plan.variables, self.variables, strict=False)
+        )
+
+    def _roundoff(self, variable: Expression) -> float:
+        dtypes = (_numbers(self.batch, column).values.dtype for column in variable.columns)
+        return max(ROUNDOFF.get(dtype, 2.0**-53) for dtype in dtypes)
+
+    def infinite_value(self) -> DataError:
+        names = [variable.text for variable in self.design.variables] + list(self.design.weight_columns)
+        columns = [variable.values for variable in self.variables] + self.multipliers
+        found = [
+            (int(np.isinf(v).argmax()), name)
+            for name, v in zip(names, columns, strict=False)
+            if np.isinf(v).any()
+        ]
+        if not found:
+            return DataError("The values are too large to subtract in float64. Use larger units.")
+        return _infinite(min(found)[1], self.batch, min(found)[0])
+
+    def missing_value(self) -> DataError:
+        found = []
+        for name in self.design.roles:
+            missing = _is_missing(self.batch.columns[name])
+            if missing.any():
+                found.append((int(missing.argmax()), name))
+        row, name = min(found)
+        return DataError(
+            f"{name!r} is missing in {self.batch.locate(row)}. Fill it in, or leave such rows out with "
+            'missing="drop" (--missing drop).'
+        )
+
+
+def prepare(
+    design: Design,
+    batch: Batch,
+    levels: tuple[Levels, ...] | None = None,
+    *,
+    response: bool = True,
+    allowed: Allowed | None = None,
+) -> Rows:
+    """Code the factors by `levels`, or by the batch's own. A level not among those counts as missing.
+
+    Without `response`, only the predictors are read.
+    """
+    plan = design.plan
+    variables = [_evaluate(variable, batch) for variable in plan.variables]
+    if not response:
+        variables.append(Numbers(np.broadcast_to(0.0, batch.n_rows)))
+    elif design.classes is None:
+        variables.append(_evaluate(design.response, batch))
+    else:
+        variables.append(_outcomes(design, batch))
+    gaps = [variable.missing for variable in variables if variable.missing is not None]
+    weights = counts = None
+    if response and not design.reads_in_place:
+        weights, counts = _weights(design, batch, design.weights), _weights(design, batch, design.counts)
+        gaps += [_is_missing(batch.columns[name]) for name in design.clusters]
+    marks = [-gap.view(np.int8) for gap in gaps]
+    if not plan.factors:
+        return Rows(design, batch, variables, weights, counts, marks, (), layout_of(plan, ()))
+
+    labels = [_labels(factor, batch) for factor in plan.factors]
+    for factor, column, permitted in zip(plan.factors, labels, allowed or (), strict=False):
+        _refuse_other_levels(factor.name, column, permitted, batch)
+    levels = levels or tuple(map(_own_levels, labels))
+    layout = layout_of(plan, tuple(len(known.values) for known in levels))
+    codes = [recoded(column, known) for column, known in zip(labels, levels, strict=True)]
+    columns = [_block_codes(layout, block, codes) for block in layout.sparse]
+    return Rows(design, batch, variables, weights, counts, columns + marks, levels, layout)
+
+
+def as_floats(column: Numbers) -> Array:
+    values = column.values.astype(np.float64, copy=False)
+    if column.ticks_per_day > 1:
+        values = values / column.ticks_per_day
+    return values if column.missing is None else np.where(column.missing, np.nan, values)
+
+
+def recoded(column: Labels, levels: Levels) -> Array:
+    if column.levels == levels.values:
+        return column.codes
+    places = levels.places()
+    return np.array([*(places.get(str(level), -1) for level in column.levels), -1], np.int32)[column.codes]
+
+
+def _is_missing(column: Column) -> Array:
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(as_floats(column))
+
+
+def _numbers(batch: Batch, name: str) -> Numbers:
+    return batch.columns[name]  # type: ignore[return-value]
+
+
+def _evaluate(variable: Expression, batch: Batch) -> Numbers:
+    if variable.column is not None:
+        return batch.columns[variable.column]  # type: ignore[return-value]
+    inputs = {name: as_floats(_numbers(batch, name)) for name in variable.columns}
+    values = variable.evaluate(inputs.__getitem__)
+    undefined = np.isnan(values)
+    for name, given in inputs.items():
+        if not np.isfinite(given).all():
+            if np.isinf(given).any():
+                raise _infinite(name, batch, int(np.isinf(given).argmax()))
+            undefined &= ~np.isnan(given)
+    if undefined.any():
+        row = int(undefined.argmax())
+        where = " and ".join(f"{name!r} is {given[row]:g}" for name, given in inputs.items())
+        raise DataError(
+            f"{variable.text!r} is undefined in {batch.locate(row)}, where {where}. "
+            "Correct or remove that row, or use another transform."
+        )
+    return Numbers(values)
+
+
+def _infinite(name: str, batch: Batch, row: int) -> DataError:
+    return DataError(
+        f"{name!r} is infinite in {batch.locate(row)}. Correct the value, or mark it as missing to leave the "
+        "row out."
+    )
+
+
+def _weights(design: Design, batch: Batch, name: str | None) -> Array | None:
+    if name is None:
+        return None
+    values = as_floats(_numbers(batch, name))
+    wrong, rule = values < 0, "Weights cannot be negative."
+    if name == design.counts:
+        wrong |= np.floor(values) < values
+        rule = "Counts are whole numbers, 0 or more; for 1/variance, use weights=."
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise DataError(f"{name!r} is {values[row]:g} in {batch.locate(row)}. {rule}")
+    return values
+
+
+def _outcomes(design: Design, batch: Batch) -> Numbers:
+    assert design.classes is not None
+    column = batch.columns[design.response.columns[0]]
+    assert isinstance(column, Labels)
+    _refuse_other_levels(design.response.text, column, design.classes, batch)
+    return Numbers(np.array([0.0, 1.0, np.nan])[recoded(column, Levels(design.classes))])
+
+
+def _labels(factor: Factor, batch: Batch) -> Labels:
+    column = batch.columns[factor.expression.columns[0]]
+    if isinstance(column, Numbers):  # the formula uses it as a number too
+        is_plain = column.missing is None and not column.ticks_per_day
+        column = to_column(column.values if is_plain else as_floats(column), factor.name, "label")
+    assert isinstance(column, Labels)
+    return column
+
+
+def _own_levels(column: Labels) -> Levels:
+    values = column.levels
+    if len(values) > FEW_LEVELS:
+        in_use = np.flatnonzero(np.bincount(column.codes + 1)[1:])
+        values = tuple(values[place] for place in in_use.tolist())
+    return Levels(values, column.levels if column.declared else ())
+
+
+def _refuse_other_levels(name: str, column: Labels, permitted: tuple[Level, ...], batch: Batch) -> None:
+    known = set(map(str, permitted))
+    if others := [code for code, level in enumerate(column.levels) if str(level) not in known]:
+        unseen = np.isin(column.codes, others)
+        if unseen.any():
+            row = int(unseen.argmax())
+            raise DataError(
+                f"{name!r} is {column.levels[column.codes[row]]!r} in {batch.locate(row)}, a level that the fit "
+                f"has not seen. It knows {listed(list(permitted))}."
+            )
+
+
+def _block_codes(layout: Layout, block: Block, codes: list[Array]) -> Array:
+    # Every factor also has a block of its own, which marks its missing rows.
+    return layout.offset(block, [codes[factor] for factor in block.factors])

@@ -1,0 +1,173 @@
+"""The solution of a summary: runs the solve, and names and unscales what comes back."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from fitline.kernels import matrices
+from fitline.kernels import solve as kernel
+from fitline.kernels.program import EXPONENT
+from fitline.kernels.vector import Array
+from fitline.moments.summary import Moments, Refinement
+
+PROMISED_DIGITS = 13
+# What rounding the results to float64 adds to the kernel's error bound.
+FINAL_ROUNDING = 9e-16
+PROMISED_ERROR = 0.99 * kernel.TOLERANCE - FINAL_ROUNDING
+# A column gets a stand-in when the parts that cancel in it are this many times the size of what is left.
+CANCELLATION = 100.0
+
+
+def scaled_up(value: float, exponent: int) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.ldexp(value, exponent))
+
+
+class Solution:
+    """Least squares on the selected columns.
+
+    Elimination leaves one orthonormal combination of the columns per kept coefficient: the `directions`.
+    Sums of squares and covariances are simplest along those. Values called scaled are in the moments' own
+    units, where nothing overflows.
+    """
+
+    def __init__(self, moments: Moments, *, penalised: bool = False) -> None:
+        self.moments, self.selection = moments, moments.selection
+        columns, combined, size = self.selection.columns, None, len(self.selection.names) + 1
+        if moments.refinement is not None:
+            targets = list(moments.refinement.targets)
+            columns = np.repeat(columns + len(targets), 2, axis=0)
+            columns[1, targets] = range(len(targets))
+            combined = matrices.widened(np.eye(size))
+            combined[:, targets] = moments.refinement.combinations
+        self._work, self.scaled_sse, self.scaled_explained, rank, self.error = kernel.solve(
+            moments.sums, moments.slack, moments.basis, columns, self.selection.steps, self.selection.rounding,
+            moments.design.plan.intercept, math.inf if penalised else float(moments.tally.n_rows),
+            float(moments.tally.n), combined,
+        )  # fmt: skip
+        self.rank = int(rank)
+
+    @property
+    def digits(self) -> int:
+        """How many significant digits of each coefficient and standard error are sure to hold."""
+        error = self.error + FINAL_ROUNDING
+        return int(-math.log10(error)) if error < 1 else 0
+
+    @property
+    def df_resid(self) -> float:
+        return self.moments.tally.n - self.rank
+
+    @property
+    def scaled_coef(self) -> Array:
+        return self._work[kernel.COEF, :-1]
+
+    @cached_property
+    def coef(self) -> Array:
+        return self.unscaled(self._work[kernel.COEF, :-1])
+
+    @cached_property
+    def stderr(self) -> Array:
+        """The classical standard errors."""
+        return self.unscaled(self._work[kernel.STDERR, :-1])
+
+    @cached_property
+    def kept(self) -> Array:
+        """Which columns are not collinear with earlier ones."""
+        return self._work[kernel.PIVOT, :-1] > 0  # type: ignore[no-any-return]
+
+    @cached_property
+    def exponents(self) -> Array:
+        """The power of two that each selected column was divided by, with the response last."""
+        return self.moments.layout.exponents(self.moments.basis)[self.selection.columns[0]]  # type: ignore[no-any-return]
+
+    @property
+    def weight_exponent(self) -> int:
+        return self.moments.weight_exponent
+
+    @property
+    def residual_exponent(self) -> int:
+        """The power of two that a weighted residual was divided by."""
+        return int(self.exponents[-1]) + self.weight_exponent
+
+    def unscaled(self, values: Array) -> Array:
+        """Scaled values along the last axis, in units of the response per unit of each column; read-only."""
+        if any(self.moments.basis[EXPONENT].tolist()):
+            with np.errstate(over="ignore"):
+                values = np.ldexp(values, self.exponents[-1] - self.exponents[:-1])
+        values = values.view()
+        values.flags.writeable = False
+        return values
+
+    def _matrix(self, matrix: int) -> Array:
+        size = self._work.shape[1]
+        return self._work[kernel.VECTOR_ROWS + matrix * size :][: 2 * size].reshape(2, size, size)
+
+    def combinations(self, rows: Array | list[int]) -> Array:
+        """What is left of some columns after the earlier ones, as double-double combinations of them all."""
+        matrix = self._matrix(kernel.COMBINED if self.moments.refinement else kernel.SUMS)
+        chosen, columns = np.asarray(rows)[:, None], np.arange(matrix.shape[1])
+        combinations = np.where(columns < chosen, matrix[:, rows], 0.0)
+        combinations[0] += columns == chosen
+        return np.ascontiguousarray(combinations)
+
+    @cached_property
+    def lengths(self) -> Array:
+        """The scaled length of what is left of each kept column."""
+        return np.sqrt(self._work[kernel.PIVOT, :-1][self.kept])  # type: ignore[no-any-return]
+
+    @cached_property
+    def directions(self) -> Array:
+        """Divided by `lengths`, these combinations of the shifted columns are orthonormal."""
+        return self.combinations(np.flatnonzero(self.kept))
+
+    @cached_property
+    def loadings(self) -> Array:
+        """Scaled: how each coefficient (across) moves with each direction's effect (down)."""
+        return self._matrix(kernel.RAW)[0, :-1, :-1][self.kept] / self.lengths[:, None]  # type: ignore[no-any-return]
+
+    @cached_property
+    def selected_sums(self) -> Array:
+        columns = self.selection.columns[0] + self.moments.n_refined
+        return np.ascontiguousarray(self.moments.sums[:, columns[:, None], columns])
+
+    @cached_property
+    def effects(self) -> Array:
+        """The scaled, shifted response's length along each direction."""
+        return matrices.product(self.directions, self.selected_sums[:, :, -1:])[0, :, 0] / self.lengths  # type: ignore[no-any-return]
+
+    def along_directions(self, other: Moments) -> Array:
+        """The sums of other moments in this basis, as sums of products of the directions."""
+        columns = self.selection.columns[0]
+        sums = matrices.congruent(self.directions, other.sums[:, columns[:, None], columns])
+        return sums[0] / np.outer(self.lengths, self.lengths)  # type: ignore[no-any-return]
+
+    @property
+    def centred_lengths(self) -> Array:
+        """The scaled length of each shifted column about its mean, or about zero without an intercept."""
+        return np.sqrt(self._work[kernel.CENTRED])  # type: ignore[no-any-return]
+
+    @property
+    def raw_lengths(self) -> Array:
+        """About the scaled length of each column as it was given."""
+        return self._work[kernel.RAW_NORM]  # type: ignore[no-any-return]
+
+    def dependency(self, column: int) -> list[str]:
+        """The names of the earlier columns that a collinear one is made of."""
+        parts = np.abs(self._matrix(kernel.RAW)[0, column, :column]) * self.centred_lengths[:column]
+        first = int(self.moments.design.plan.intercept)
+        least = 1e-6 * self.centred_lengths[column]
+        return [self.selection.names[j] for j in range(first, column) if parts[j] > least > 0]
+
+    def refinement(self) -> Refinement:
+        """Stand-ins for the columns whose digits cancelled in this solve."""
+        combinations = self.combinations(np.arange(self._work.shape[1]))[0]
+        parts = np.abs(combinations) @ self._work[kernel.NORM]
+        cancelled = parts > CANCELLATION * np.sqrt(self._work[kernel.PIVOT])
+        cancelled[-1] = True
+        # Rounded to float64, an exact relation's coefficients are often exact, and its residual then zero.
+        return Refinement(
+            tuple(np.flatnonzero(cancelled).tolist()), matrices.widened(combinations[cancelled])
+        )
