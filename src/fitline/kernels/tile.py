@@ -200,7 +200,7 @@ def _drop_rows_below(tile: Tile, slot: int, least: float, rows: int) -> int:
         value = load(high, row)
         keep = select(value >= least, load(used, row), 0.0)
         store(used, row, keep)
-        count += keep
+        count = count + keep
         infinite = select(abs(value) == math.inf, 1.0, infinite)
     return -1 if any_lane(infinite > 0.0) else int(total(count))
 

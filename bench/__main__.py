@@ -1,0 +1,39 @@
+"""Run the benchmarks: `python -m bench [TEXT ...]` runs the jobs whose group or name holds any of the texts."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+
+from bench.harness import run
+
+GROUPS = ("core", "files", "inference", "many", "doors", "startup")
+
+
+def duration(seconds: float) -> str:
+    unit, size = next((unit, size) for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)) if seconds >= size)
+    return f"{seconds / (size or 1e-9):.3g} {unit}"
+
+
+def main(texts: list[str]) -> int:
+    # Timings in this process are of a warm library; the start-up jobs cover the cold one.
+    os.environ["FITLINE_JIT"] = "always"
+    failed = False
+    print("| job | fitline | fastest peer | its time | ratio | goal | MB |\n|---|--:|---|--:|--:|--:|--:|")
+    for group in GROUPS:
+        for job in importlib.import_module(f"bench.{group}").JOBS:
+            if texts and not any(text == group or text in job.name for text in texts):
+                continue
+            result = run(job)
+            goal = f"{job.goal:g}" + ("" if result.ratio >= job.goal else " (missed)")
+            cells = [job.name, duration(result.seconds), result.peer, duration(result.peer_seconds)]
+            print("|", " | ".join([*cells, f"{result.ratio:.2f}", goal, f"{result.megabytes:.0f}"]), "|", flush=True)
+            if result.disagreeing:
+                failed = True
+                print(f"The answers of {', '.join(result.disagreeing)} differ from ours.", file=sys.stderr)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
