@@ -1,0 +1,115 @@
+"""A summary's sums as exact fractions, and back: the means, variances and covariance that a textbook works with.
+
+Fractions neither cancel nor overflow, so a formula can be written here just as the textbook has it.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import TypeAlias
+
+import numpy as np
+
+from fitline.formula import bind, parse
+from fitline.kernels import double
+from fitline.kernels.basis import exponent_for
+from fitline.kernels.program import BASIS_ROWS, EXPONENT, LEAST, MOST, ORIGIN, SHIFT
+from fitline.moments.design import Design
+from fitline.moments.summary import Moments, Tally
+
+Sums: TypeAlias = list[list[Fraction]]
+
+TWO = Fraction(2)
+
+
+def as_float(value: Fraction) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+
+
+def as_written(value: float) -> Fraction:
+    """The decimal that a float stands for: 0.1 is a tenth."""
+    return Fraction(repr(value))
+
+
+def root(value: Fraction) -> Fraction:
+    """The square root, to 60 digits."""
+    return Fraction(math.isqrt(value.numerator * value.denominator << 400), value.denominator << 200)
+
+
+def raw_sums(moments: Moments) -> Sums:
+    """The weighted sums of products of the model's columns and the response, in the user's units."""
+    moments = moments.unrefined()
+    columns = moments.selection.columns[0]
+    high, low = moments.sums[:, columns[:, None], columns]
+    exact = np.frompyfunc(Fraction, 1, 1)
+    sums = exact(high) + exact(low)
+    for variable, target, source, sign in moments.selection.steps.tolist():
+        shift = Fraction(sign * moments.basis[SHIFT, variable])
+        sums[target] -= shift * sums[source]
+        sums[:, target] -= shift * sums[:, source]
+    exponents = moments.layout.exponents(moments.basis)[columns] + moments.weight_exponent
+    scales = np.array([TWO**exponent for exponent in exponents.tolist()])
+    return (sums * np.outer(scales, scales)).tolist()  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Of one predictor and the response. Variances divide by `total`: n, or the sum of the weights."""
+
+    total: Fraction
+    mean_x: Fraction
+    mean_y: Fraction
+    var_x: Fraction
+    var_y: Fraction
+    cov: Fraction
+
+    @staticmethod
+    def of(sums: Sums) -> Figures:
+        """From the sums of products of 1, x and y."""
+        total = sums[0][0]
+        (_, x, y), (_, xx, xy), (_, _, yy) = ([value / total for value in row] for row in sums)
+        return Figures(total, x, y, xx - x * x, max(yy - y * y, Fraction(0)), xy - x * y)
+
+    def moments(self, design: Design) -> Moments:
+        """The moments of any unweighted rows that have these figures."""
+        basis = np.zeros((BASIS_ROWS, 3))
+        basis[LEAST], basis[MOST] = np.inf, -np.inf
+        offsets, scales = [Fraction(1)], [Fraction(1)]
+        for slot, (mean, variance) in enumerate([(self.mean_x, self.var_x), (self.mean_y, self.var_y)], 1):
+            origin = float(mean)
+            exponent = int(exponent_for(origin, float(root(variance)), 1))
+            basis[[ORIGIN, EXPONENT, SHIFT], slot] = origin, exponent, math.ldexp(-origin, -exponent)
+            offsets.append(mean - Fraction(origin))
+            scales.append(TWO**-exponent)
+        centred = np.array([[0, 0, 0], [0, self.var_x, self.cov], [0, self.cov, self.var_y]], object)
+        exact = self.total * (centred + np.outer(np.array(offsets), np.array(offsets)))
+        exact *= np.outer(np.array(scales), np.array(scales))
+        high = exact.astype(float)
+        sums = np.stack([high, (exact - np.frompyfunc(Fraction, 1, 1)(high)).astype(float)])
+        slack, n = np.sqrt(double.ROUNDING * high.diagonal()), int(self.total)
+        return Moments(design, (), basis, sums, slack, Tally(n, n, 0, 0.0), (0.0,))
+
+
+def with_formula(design: Design, formula: str) -> Design:
+    """Another formula over a design's numeric columns."""
+    kinds = {name: "date" if kind == "date" else "number" for name, kind in design.kind_of.items()}
+    plan = bind(parse(formula), list(kinds), kinds.__getitem__)
+    return replace(design, plan=plan, kinds=tuple(kinds[name] for name in plan.columns))  # type: ignore[misc]
+
+
+def swapped(moments: Moments, design: Design) -> Moments:
+    """The moments of a line, for the `design` in which its predictor and response have changed places."""
+    moments, order = moments.unrefined(), np.array([0, 2, 1])
+    return replace(
+        moments,
+        design=design,
+        basis=np.ascontiguousarray(moments.basis[:, order]),
+        sums=np.ascontiguousarray(moments.sums[:, order[:, None], order]),
+        slack=moments.slack[order],
+        roundoff=(2.0**-53 if moments.has_ranges and not design.is_date(design.variables[0]) else 0.0,),
+    )
