@@ -8,11 +8,13 @@ import sys
 
 from bench.harness import run
 
-GROUPS = ("core", "files", "inference", "many", "doors", "startup")
+GROUPS = ("core", "files", "inference", "many", "doors", "startup", "cluster")
 
 
 def duration(seconds: float) -> str:
-    unit, size = next((unit, size) for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)) if seconds >= size)
+    unit, size = next(
+        (unit, size) for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)) if seconds >= size
+    )
     return f"{seconds / (size or 1e-9):.3g} {unit}"
 
 
@@ -28,7 +30,12 @@ def main(texts: list[str]) -> int:
             result = run(job)
             goal = f"{job.goal:g}" + ("" if result.ratio >= job.goal else " (missed)")
             cells = [job.name, duration(result.seconds), result.peer, duration(result.peer_seconds)]
-            print("|", " | ".join([*cells, f"{result.ratio:.2f}", goal, f"{result.megabytes:.0f}"]), "|", flush=True)
+            print(
+                "|",
+                " | ".join([*cells, f"{result.ratio:.2f}", goal, f"{result.megabytes:.0f}"]),
+                "|",
+                flush=True,
+            )
             if result.disagreeing:
                 failed = True
                 print(f"The answers of {', '.join(result.disagreeing)} differ from ours.", file=sys.stderr)

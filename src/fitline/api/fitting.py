@@ -71,7 +71,7 @@ def fit(
     else:
         solution, trials = choose_degree(source, design)
     _warn_of_lost_terms(solution)
-    covariance = sandwich and sandwich.covariance(solution, source)
+    covariance = sandwich.covariance(solution, source) if sandwich else None
     return LinearFit(solution, source, source.named, covariance, trials)
 
 
@@ -110,7 +110,9 @@ def fit_logistic(
         raise FitlineError("firth=True cannot be combined with ridge= or with robust errors.")
     converged = logistic(source, design, float(ridge), bool(firth))
     _warn_of_lost_terms(converged.solution)
-    covariance = sandwich and sandwich.covariance(converged.solution, source, converged.working_rows())
+    covariance = (
+        sandwich.covariance(converged.solution, source, converged.working_rows()) if sandwich else None
+    )
     return LogisticFit(converged, source, source.named, covariance)
 
 
@@ -141,6 +143,6 @@ def _sandwich(
 
 
 def _warn_of_lost_terms(solution: Solution) -> None:
-    if solution.moments.levels or solution.rank < len(solution.selection.names):
-        if lost := " ".join(warnings_of(solution)):
-            warn(lost)
+    may_have_lost = solution.moments.levels or solution.rank < len(solution.selection.names)
+    if may_have_lost and (lost := " ".join(warnings_of(solution))):
+        warn(lost)

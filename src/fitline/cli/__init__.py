@@ -1,0 +1,32 @@
+"""The `fitline` command. Its modules import the library only inside commands, so that --help is quick."""
+
+from __future__ import annotations
+
+import click
+
+from fitline import __version__
+from fitline.cli import applying, fitting, teaching
+from fitline.cli.console import Commands
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="fitline", message="%(prog)s %(version)s")
+def main() -> None:
+    """Fit regressions that are fast, accurate to 13 digits, and show their working.
+
+    \b
+      fitline fit heights.csv
+      fitline fit homes.csv "price ~ area + district" --save model.json
+      fitline predict model.json new_homes.csv --interval prediction
+    """
+
+
+for _command in (
+    fitting.fit,
+    applying.predict,
+    teaching.explain,
+    teaching.check,
+    applying.calibrate,
+    applying.merge,
+):
+    main.add_command(_command)

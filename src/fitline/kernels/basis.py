@@ -39,7 +39,7 @@ def origin_for(least: float, most: float, rule: int) -> float:
 
 @inlined
 def _peak(tile: Tile, slot: int) -> float:
-    return max(basis_row(tile, layout.MOST)[slot], -basis_row(tile, layout.LEAST)[slot], 0.0)  # type: ignore[no-any-return]
+    return max(basis_row(tile, layout.MOST)[slot], -basis_row(tile, layout.LEAST)[slot], 0.0)
 
 
 @helper

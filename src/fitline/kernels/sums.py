@@ -12,10 +12,10 @@ from fitline.kernels.basis import choose_basis, scales_held, set_exponents
 from fitline.kernels.double import Double
 from fitline.kernels.jit import Kernel, helper, inlined
 from fitline.kernels.program import Program
+from fitline.kernels.stand_ins import form_stand_in
 from fitline.kernels.tile import (
     Tile,
     codes_of,
-    combine_columns,
     form_columns,
     high_of,
     low_of,
@@ -73,7 +73,7 @@ def _slot_of_column(tile: Tile, column: int) -> int:
     place = column - (tile.first_weight - tile.first_combination)
     if place < 0:
         return tile.first_combination + column
-    return tile.dense[place] if place < tile.n_dense else 0  # type: ignore[no-any-return]
+    return tile.dense[place] if place < tile.n_dense else 0
 
 
 @inlined
@@ -240,15 +240,13 @@ def _sum_all_rows(
             return -1, 0
         n_kept, n_missing = n_kept + kept, n_missing + missing
         form_columns(tile, rows)
-        if tile.n_weights:
-            take_root_of_weights(tile, rows)
-            for slot in range(1, tile.first_combination):
-                multiply_slots(tile, slot, slot, 0, rows)
         for index in range(n_combinations):
             high = at(combinations, index * width)
-            combine_columns(
-                tile, tile.first_combination + index, high, at(high, n_combinations * width), rows
-            )
+            form_stand_in(tile, tile.first_combination + index, high, at(high, n_combinations * width), rows)
+        if tile.n_weights:
+            take_root_of_weights(tile, rows)
+            for slot in range(1, tile.first_weight):
+                multiply_slots(tile, slot, slot, 0, rows)
         if not exact:
             for slot in range(tile.first_weight):
                 tile.inexact[slot] = 0.0

@@ -97,7 +97,8 @@ def _finding(
         message = f"{problem} ({evidence}), which is too slight to matter."
     else:
         message = f"{fine} ({evidence})."
-    return Finding(name, test, *map(float, result), bool(flagged), message)
+    statistic, p, effect = map(float, result)
+    return Finding(name, test, statistic, p, effect, bool(flagged), message)
 
 
 def _curvature(results: LinearResults, sums: ResidualSums) -> Finding:
@@ -151,7 +152,7 @@ def _autocorrelation(results: LinearResults, sums: ResidualSums) -> Finding:
         statistic = sums.residual_steps / sums.moments[2]
         expected = (2 * (sums.n - 1) - sums.direction_steps) / results.df_resid
         z = (statistic - expected) * math.sqrt(results.df_resid + 2) / 2
-        result = _Test(statistic, float(t_p(np.array(z), math.inf)), 1 - statistic / 2)
+        result = _Test(statistic, float(t_p(z, math.inf)), 1 - statistic / 2)
     problem = f"Neighbouring rows' errors are correlated, at about {result.effect:.2g}"
     advice = (
         'If the rows are in time order, use cov="HAC" (--cov HAC); if sorted by a predictor, suspect a curve.'

@@ -9,7 +9,6 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.formula.degree import with_degree
-from fitline.kernels.vector import Array
 from fitline.methods.least_squares import least_squares
 from fitline.methods.linear import DegreeTrial
 from fitline.methods.robust import FULL_LEVERAGE
@@ -48,14 +47,14 @@ def _leave_one_out_error(solution: Solution, source: Source) -> float:
     residual, moments = projection.residual(solution, scaled=True), solution.moments
     project = Projection(solution, residual, squared=projection.directions(solution))
 
-    def sum_squares(rows: Rows) -> Array:
+    def sum_squares(rows: Rows) -> float:
         residuals, leverage = project(rows)
         room = 1 - rows.weighted(leverage)
         errors = residuals / np.where(room < FULL_LEVERAGE, np.nan, room)
-        return rows.counted(rows.weighted(errors * errors))[rows.used()].sum()  # type: ignore[no-any-return]
+        return float(rows.counted(rows.weighted(errors * errors))[rows.used()].sum())
 
     press = float(
-        Reading.of(source, moments.design, moments.levels).fold(sum_squares, np.add, rows_at_a_time(4))
+        Reading.of(source, moments.design, moments.levels).fold(sum_squares, float.__add__, rows_at_a_time(4))
     )
     if not solution.scaled_sse:
         press *= 0.0

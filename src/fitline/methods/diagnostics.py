@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fitline.methods.estimates import Estimates
 from fitline.methods.fitted_rows import FittedRows
 from fitline.methods.hypotheses import kept_terms, require_covariance
 from fitline.methods.linear import LinearResults
+from fitline.methods.per_row import PerRow
 from fitline.methods.robust import FULL_LEVERAGE
 from fitline.moments import projection
 from fitline.moments.projection import Projection
@@ -19,7 +21,7 @@ from fitline.moments.reading import rows_at_a_time
 from fitline.moments.rows import Rows
 
 
-class Influence:
+class Influence(PerRow):
     """Works out `COLUMNS` for each row. All are NaN for a dropped row, and the last three if its weight is 0."""
 
     COLUMNS = ("fitted", "residual", "leverage", "standardized", "studentized", "cooks")
@@ -51,19 +53,14 @@ class Influence:
                 standardized, np.sqrt(df_without / np.maximum(self._df - squares, 0.0)), out=studentized
             )
 
-    def __call__(self, rows: Rows) -> Array:
-        out = np.empty((len(self.COLUMNS), rows.n_rows))
-        self.fill(rows, out, 0)
-        return out
-
 
 def diagnostics(results: LinearResults, rows: FittedRows) -> dict[str, Array]:
     influence = Influence(results)
     out = rows.per_row(len(Influence.COLUMNS), influence.fill, influence.rows_at_a_time)
-    return dict(zip(Influence.COLUMNS, out, strict=True))
+    return influence.named(out)
 
 
-def vif(estimates: Estimates) -> dict[str, list[str] | list[float]]:
+def vif(estimates: Estimates) -> dict[str, list[Any]]:
     """Variance inflation factors; generalised (Fox and Monette 1992) for a term with several columns."""
     require_covariance(estimates, "A variance inflation factor")
     solution, plan = estimates.solution, estimates.design.plan
@@ -90,4 +87,4 @@ def vif(estimates: Estimates) -> dict[str, list[str] | list[float]]:
 
 def _log_volume(columns: Array) -> float:
     """The log determinant of the columns' sums of products."""
-    return float(2 * np.log(np.abs(np.linalg.qr(columns, mode="r").diagonal())).sum())
+    return float(2 * np.log(np.abs(np.linalg.qr(columns).R.diagonal())).sum())

@@ -11,7 +11,7 @@ from fitline.errors import FitlineError
 from fitline.kernels.vector import Array
 
 
-def t_p(t: Array, df: float) -> Array:
+def t_p(t: Array | float, df: float) -> Array:
     """Two-sided."""
     from scipy import special  # slow to import, and a fit that is only used to predict never needs it
 

@@ -146,9 +146,12 @@ class Estimates:
         """A row for each term: `name`, `coef`, `stderr`, `t`, `p`, and the interval `lower` to `upper`."""
         import polars as pl
 
+        return pl.DataFrame(self.table_columns(level))
+
+    def table_columns(self, level: float) -> dict[str, Any]:
         lower, upper = self.conf_int(level).T
-        columns = {"coef": self.coef, "stderr": self.stderr, "t": self.t, "p": self.p}
-        return pl.DataFrame({"name": self.names, **columns, "lower": lower, "upper": upper})
+        columns = {"name": self.names, "coef": self.coef, "stderr": self.stderr, "t": self.t, "p": self.p}
+        return columns | {"lower": lower, "upper": upper}
 
 
 class NeedsOnePredictor(FitlineError, AttributeError):

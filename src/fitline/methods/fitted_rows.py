@@ -27,7 +27,7 @@ class FittedRows:
     checked: bool
     weighted: bool = True  # whether to read the weights, counts and clusters
 
-    def _reading(self) -> Reading:
+    def reading(self) -> Reading:
         design = self.moments.design if self.weighted or self.checked else self.moments.design.formula_only
         allowed = None if self.checked else self.moments.selection.levels
         return Reading.of(self.source, design, self.moments.levels, allowed=allowed)
@@ -35,9 +35,9 @@ class FittedRows:
     def fold(self, measure: Callable[[Rows], T], join: Callable[[T, T], T], most: int | None = None) -> T:
         """As `Reading.fold`."""
         if not self.checked:
-            return self._reading().fold(measure, join, most)
+            return self.reading().fold(measure, join, most)
         basis = self.moments.basis
-        found, result = self._reading().fold(
+        found, result = self.reading().fold(
             lambda rows: (summarise(rows, basis), measure(rows)),
             lambda a, b: (merge(a[0], b[0]), join(a[1], b[1])),
             most,
@@ -58,7 +58,7 @@ class FittedRows:
             with lock:
                 found[:] = [merge(found[0], moments) if found else moments]
 
-        out = self._reading().per_row(n_outputs, fill_and_summarise if self.checked else fill, most)
+        out = self.reading().per_row(n_outputs, fill_and_summarise if self.checked else fill, most)
         if self.checked:
             self._check(found[0])
         return out

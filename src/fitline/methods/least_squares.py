@@ -29,27 +29,33 @@ def moments_of(source: Source, design: Design) -> Moments:
     return Reading.of(source, design).fold(summarise, merge)
 
 
-def extended(moments: Moments, more: Source) -> Moments:
+def extended(moments: Moments, more: Source, design: Design) -> Moments:
     """The moments with more rows. A nearly exact fit keeps its digits if those rows can be refined too."""
-    added = moments_of(more, moments.design)
+    added = moments_of(more, design)
+    if design.weights is not None:  # earlier rows without weights have weight 1
+        moments = replace(moments, design=design)
     if moments.refinement and more.rereadable and added.tally.n_rows:
         merged = merge(moments, added)
         if merged.refinement and merged.selection.names == moments.selection.names:
-            return merge(moments, _refined(merged, merged.refinement, more))
+            return merge(moments, _refined(replace(merged, design=design), merged.refinement, more))
     return merge(moments, added)
 
 
 def solve(moments: Moments, source: Source | None = None, ridge: Penalty = 0.0) -> Solution:
+    """As `best_solution`, but refuses a fit in which no predictor varies."""
+    solution = best_solution(moments, source, ridge)
+    if solution.rank <= moments.design.plan.intercept:
+        refuse_constant_predictors(solution)
+    return solution
+
+
+def best_solution(moments: Moments, source: Source | None, ridge: Penalty) -> Solution:
     """Solve, refining on `source` if it is needed and the rows can be read again."""
     refuse_unusable(moments)
     if ridge:
         return RidgeSolution(moments, ridge)
     solution = Solution(moments)
-    if solution.error > PROMISED_ERROR:
-        solution = _improved(solution, source)
-    if solution.rank <= moments.design.plan.intercept:
-        refuse_constant_predictors(solution)
-    return solution
+    return _improved(solution, source) if solution.error > PROMISED_ERROR else solution
 
 
 def _improved(solution: Solution, source: Source | None) -> Solution:

@@ -13,6 +13,7 @@ from fitline.kernels.vector import Array
 from fitline.methods.distributions import critical_t
 from fitline.methods.estimates import Estimates
 from fitline.methods.hypotheses import require_covariance
+from fitline.methods.per_row import PerRow
 from fitline.moments import projection
 from fitline.moments.projection import Combination, Projection
 from fitline.moments.reading import Reading, rows_at_a_time
@@ -22,16 +23,16 @@ from fitline.sources import Numbers, Role, Source
 IntervalKind: TypeAlias = Literal["prediction", "confidence"]
 
 
-class Predictions:
+class Predictions(PerRow):
     """Works out `COLUMNS` for new rows."""
 
     COLUMNS: tuple[str, ...] = ("fit",)
 
-    def __init__(self, estimates: Estimates) -> None:
+    def __init__(self, estimates: Estimates, *, link_scale: bool = False) -> None:
         solution = estimates.solution
         self._moments, self._allowed = solution.moments, solution.selection.levels
         self._project = Projection(solution, projection.fitted(solution))
-        self._to_response = estimates.INVERSE_LINK
+        self._to_response = None if link_scale else estimates.INVERSE_LINK
         self._weights: str | None = None
         self.rows_at_a_time = None if self._to_response is None else rows_at_a_time(1)
 
@@ -51,16 +52,8 @@ class Predictions:
         if self._to_response is not None:
             values[:] = self._to_response(values)
 
-    def __call__(self, rows: Rows) -> Array:
-        out = np.empty((len(self.COLUMNS), rows.n_rows))
-        self.fill(rows, out, 0)
-        return out
-
     def of(self, source: Source) -> Array:
         return self.reading(source).per_row(len(self.COLUMNS), self.fill, self.rows_at_a_time)
-
-    def named(self, out: Array) -> dict[str, Array]:
-        return dict(zip(self.COLUMNS, out, strict=True))
 
 
 def uncertainty(estimates: Estimates) -> Combination:
@@ -78,9 +71,7 @@ class Intervals(Predictions):
 
     COLUMNS = ("fit", "lower", "upper", "extrapolated")
 
-    def __init__(
-        self, estimates: Estimates, kind: IntervalKind, level: float, weights: str | None = None
-    ) -> None:
+    def __init__(self, estimates: Estimates, kind: str, level: float, weights: str | None = None) -> None:
         super().__init__(estimates)
         if kind not in estimates.INTERVAL_KINDS:
             kinds = " or ".join(f'"{known}"' for known in estimates.INTERVAL_KINDS)

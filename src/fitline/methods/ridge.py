@@ -71,7 +71,7 @@ def _scaled_penalties(moments: Moments, penalty: float) -> Array:
     with np.errstate(over="ignore"):
         penalties = np.ldexp(penalty, -2 * (exponents + moments.weight_exponent))
     penalties[: moments.design.plan.intercept] = penalties[-1] = 0.0
-    return np.minimum(penalties, LARGEST_PENALTY)
+    return np.minimum(penalties, LARGEST_PENALTY)  # type: ignore[no-any-return]
 
 
 def _penalised(moments: Moments, penalties: Array) -> Moments:

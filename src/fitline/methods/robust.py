@@ -88,9 +88,9 @@ def _heteroscedastic(solution: Solution, reading: Reading, kind: str) -> Covaria
         weights, n_exact = (rows.weighted(values[0]) * scale) ** 2, 0
         if power:
             room = 1 - rows.weighted(values[1])
-            n_exact = np.count_nonzero(room < FULL_LEVERAGE)
+            n_exact = int(np.count_nonzero(room < FULL_LEVERAGE))
             weights /= np.where(room < FULL_LEVERAGE, np.inf, room) ** power
-        return summarise(rows.reweighted(weights), basis, exact=False), int(n_exact)
+        return summarise(rows.reweighted(weights), basis, exact=False), n_exact
 
     most = max(rows_at_a_time(8), solution.moments.layout.size**2 // 4)
     scores, n_exact = reading.fold(summarise_scores, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), most)

@@ -57,6 +57,8 @@ class SeparationWatch:
     def see(self, margins: Margins, coef: Array, step: Array) -> None:
         if margins.least > 1e-9:
             self._refuse("complete", coef)
+        if margins.least_gain > 1e-9 * max(margins.most_gain, 1.0):
+            self._refuse("complete", step)
         harm = max(-margins.least_gain, 0.0) / margins.most_gain if margins.most_gain > 0.1 else np.inf
         self._harms.append(harm)
         self._step = step
@@ -105,7 +107,7 @@ class SeparationWatch:
             )
 
         found = Reading.of(self._source, moments.design, moments.levels).fold(
-            highest, np.maximum, rows_at_a_time(1)
+            highest, lambda a, b: np.maximum(a, b), rows_at_a_time(1)
         )
         most, least = found[:, :, 0], -found[:, :, 1]
         apart = (most <= least[:, ::-1]).any(axis=1) & (least.min(axis=1) < most.max(axis=1))

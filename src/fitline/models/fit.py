@@ -96,7 +96,7 @@ class Fit(Estimates):
         """Write the fit as JSON, which holds no rows and no code."""
         from fitline.models.saving import save
 
-        save(self, path)
+        save(self, path, self.source.paths if self.source else ())
 
     def __reduce__(self) -> tuple[Any, ...]:
         from fitline.models.saving import from_document, to_document

@@ -83,7 +83,7 @@ class LinearFit(LineVerbs, Displays, LinearResults):
                 source = new_rows.with_column(source, name, values)
             elif name == f"({option})":
                 raise FitlineError(f"The fit has {option}, so the new rows need {option}= too.")
-        return self._continued(least_squares.extended(self.solution.moments, source))
+        return self._continued(least_squares.extended(self.solution.moments, source, design))
 
     def _require_mergeable(self, verb: str) -> None:
         if self.degree_trials or (self.chosen_covariance and not self.ridge):

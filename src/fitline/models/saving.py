@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +29,12 @@ VERSION = 1
 MAX_BYTES = 1 << 30
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+def save(fit: Fit, path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
     lines = (
         f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in to_document(fit).items()
     )
     text = "{\n" + ",\n".join(lines) + "\n}\n"
-    with whole_file(path, inputs=fit.source.paths if fit.source else ()) as temporary:
+    with whole_file(path, inputs=inputs) as temporary:
         temporary.write_text(text, encoding="ascii")
 
 

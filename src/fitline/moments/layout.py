@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -47,13 +47,13 @@ class Layout:
     def response(self) -> int:
         return self.program.n_dense - 1
 
-    def offset(self, block: Block, places: Sequence[int] | Sequence[Array]) -> Array:
+    def offset(self, block: Block, places: Sequence[Any]) -> Any:
         """The column within a block for one level of each factor, or for arrays of them."""
         offset, stride = places[0] if places else 0, 1
         for earlier, place in zip(block.factors, places[1:], strict=False):
             stride *= self.n_levels[earlier]
             offset = offset + stride * place
-        return offset  # type: ignore[return-value]
+        return offset
 
     def places_within(self, wider: Layout, level_places: Sequence[Array]) -> Array:
         """Where these columns are in a layout with more levels, given where each level has gone."""

@@ -117,11 +117,12 @@ def _refined_like(moments: Moments, wanted: Refinement) -> Moments:
         return moments
     skip, size, count = moments.n_refined, moments.layout.size, len(wanted.targets)
     rows, rest = np.zeros((2, count + size, skip + size)), wanted.combinations.copy()
-    for row, target in enumerate(wanted.targets):
-        if own and target in own.targets:
-            place = own.targets.index(target)
-            rows[0, row, place] = 1.0
-            rest[:, row] = double.add(tuple(rest[:, row]), tuple(-own.combinations[:, place]))
+    # Back substitution puts as much as it can on our stand-ins, and leaves little on the columns that cancel.
+    for place in reversed(range(skip)):
+        assert own is not None
+        share = rows[:, :count, place] = rest[:, :, own.targets[place]].copy()
+        taken = double.multiply(tuple(-share[:, :, None]), tuple(own.combinations[:, place]))
+        rest[:] = double.add(tuple(rest), taken)
     rows[:, :count, skip:], rows[0, count:, skip:] = moments.spread_over_layout(rest), np.eye(size)
     sums = matrices.congruent(rows, moments.sums)
     return replace(moments, sums=sums, slack=np.abs(rows[0]) @ moments.slack, refinement=wanted)

@@ -159,7 +159,9 @@ def recoded(column: Labels, levels: Levels) -> Array:
     if column.levels == levels.values:
         return column.codes
     places = levels.places()
-    return np.array([*(places.get(str(level), -1) for level in column.levels), -1], np.int32)[column.codes]
+    return np.array([*(places.get(str(level), -1) for level in column.levels), -1], np.int32).take(
+        column.codes
+    )
 
 
 def _is_missing(column: Column) -> Array:

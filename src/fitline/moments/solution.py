@@ -76,7 +76,7 @@ class Solution:
     @cached_property
     def kept(self) -> Array:
         """Which columns are not collinear with earlier ones."""
-        return self._work[kernel.PIVOT, :-1] > 0  # type: ignore[no-any-return]
+        return self._work[kernel.PIVOT, :-1] > 0
 
     @cached_property
     def exponents(self) -> Array:
@@ -116,7 +116,7 @@ class Solution:
     @cached_property
     def lengths(self) -> Array:
         """The scaled length of what is left of each kept column."""
-        return np.sqrt(self._work[kernel.PIVOT, :-1][self.kept])  # type: ignore[no-any-return]
+        return np.sqrt(self._work[kernel.PIVOT, :-1][self.kept])
 
     @cached_property
     def directions(self) -> Array:
@@ -126,7 +126,7 @@ class Solution:
     @cached_property
     def loadings(self) -> Array:
         """Scaled: how each coefficient (across) moves with each direction's effect (down)."""
-        return self._matrix(kernel.RAW)[0, :-1, :-1][self.kept] / self.lengths[:, None]  # type: ignore[no-any-return]
+        return self._matrix(kernel.RAW)[0, :-1, :-1][self.kept] / self.lengths[:, None]
 
     @cached_property
     def selected_sums(self) -> Array:
@@ -136,7 +136,7 @@ class Solution:
     @cached_property
     def effects(self) -> Array:
         """The scaled, shifted response's length along each direction."""
-        return matrices.product(self.directions, self.selected_sums[:, :, -1:])[0, :, 0] / self.lengths  # type: ignore[no-any-return]
+        return matrices.product(self.directions, self.selected_sums[:, :, -1:])[0, :, 0] / self.lengths
 
     def along_directions(self, other: Moments) -> Array:
         """The sums of other moments in this basis, as sums of products of the directions."""

@@ -79,7 +79,7 @@ class Moments:
 
     def ranges(self) -> Array:
         """The least and the greatest value of each variable, with the response last."""
-        return self.basis[program.ORIGIN, 1:] + self.basis[[program.LEAST, program.MOST], 1:]  # type: ignore[no-any-return]
+        return self.basis[program.ORIGIN, 1:] + self.basis[[program.LEAST, program.MOST], 1:]
 
     def unrefined(self) -> Moments:
         skip = self.n_refined

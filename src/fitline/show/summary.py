@@ -16,8 +16,8 @@ TERMS_IN_EQUATION = 8
 TERMS_IN_TABLE = 100
 
 
-def summary_text(fit: Estimates, most_terms: int | None = TERMS_IN_TABLE) -> str:
-    header, *rows = term_table(fit)
+def summary_text(fit: Estimates, most_terms: int | None = TERMS_IN_TABLE, level: float = 0.95) -> str:
+    header, *rows = term_table(fit, level)
     shown = rows[:most_terms]
     table = aligned([header, *shown])
     if len(shown) < len(rows):
@@ -61,16 +61,16 @@ def equation_digits(fit: Estimates) -> int:
     return 4 if not 100 < cancelling < math.inf else min(3 + int(math.log10(cancelling)), PROMISED_DIGITS + 2)
 
 
-def term_table(fit: Estimates) -> list[list[str]]:
+def term_table(fit: Estimates, level: float = 0.95) -> list[list[str]]:
     """The header and a row for each term."""
     digits = equation_digits(fit)
     columns = {"term": fit.names, "coef": [number(coef, digits) for coef in fit.coef]}
     if fit.covariance.label != "ridge":
-        lower, upper = fit.conf_int().T
+        lower, upper = fit.conf_int(level).T
         columns["stderr"] = list(map(number, fit.stderr))
         columns["z" if math.isinf(fit.covariance.df) else "t"] = [number(t, 3) for t in fit.t]
         columns["p"] = list(map(p_value, fit.p))
-        columns["95% from"], columns["to"] = (
+        columns[f"{100 * level:g}% from"], columns["to"] = (
             [number(end, digits) for end in ends] for ends in (lower, upper)
         )
     if isinstance(fit, LogisticResults):

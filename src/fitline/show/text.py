@@ -19,6 +19,13 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value + 0.0:.{digits}g}"
 
 
+def cell_text(value: object) -> str:
+    """A table's cell; blank if it is undefined."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else number(value, 6)
+    return "" if value is None else str(value)
+
+
 def p_value(p: float) -> str:
     """Never 0: the smallest are beyond float64, not impossible."""
     return "<1e-300" if p < 1e-300 else number(p, 3)

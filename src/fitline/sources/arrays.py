@@ -38,7 +38,7 @@ def from_arrays(x: Any, y: Any = None, *, names: Sequence[str] | None = None) ->
         if n_responses != n_rows:
             raise mismatched_lengths("x", n_rows, "y", n_responses)
         index = shared_index(index, y, "y")
-        columns[_unused_name(response_names[0] if response_names else "y", list(columns))] = responses[0]
+        columns[unused_name(response_names[0] if response_names else "y", list(columns))] = responses[0]
     table = Table(columns, n_rows, index)
     table.named = own_names is not None
     return table
@@ -57,7 +57,7 @@ def _default_names(n_predictors: int) -> list[str]:
     return ["x"] if n_predictors == 1 else [f"x{number}" for number in range(1, n_predictors + 1)]
 
 
-def _unused_name(name: str, taken: Sequence[str]) -> str:
+def unused_name(name: str, taken: Sequence[str]) -> str:
     while name in taken:
         name += "_"
     return name

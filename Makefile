@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint bench wheel
+
+# The kernels run compiled here, so the first run takes some seconds more, and warms their cache.
+demo: .venv/has-fitline
+	FITLINE_JIT=always $(BIN)/fitline fit examples/galton.csv "child ~ parent"
+
+test: .venv/has-test
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/has-test .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# `make bench ONLY=core` runs one group, or the jobs whose names hold that text.
+bench: .venv/has-bench
+	$(BIN)/python -m bench $(ONLY)
+
+wheel: .venv/has-fitline
+	bash .ci/check-install $(PYTHON)
+
+.venv/has-fitline: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --upgrade "pip>=25.1"
+	$(PIP) --editable .
+	touch $@
+
+.venv/has-%: .venv/has-fitline
+	$(PIP) --group $*
+	touch $@

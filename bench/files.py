@@ -1,0 +1,71 @@
+"""Files of 10M rows x 6 columns, in this process and as a command."""
+
+import json
+import subprocess
+import sys
+from functools import cache, partial
+
+import numpy as np
+import polars as pl
+
+import fitline
+from bench.common import columns, scratch_folder, table
+from bench.harness import Contest, Job
+
+STATSMODELS = """
+import sys, pandas, statsmodels.formula.api as smf
+read = pandas.read_csv if sys.argv[1].endswith(".csv") else pandas.read_parquet
+fit = smf.ols(sys.argv[2], read(sys.argv[1])).fit()
+fit.summary()
+print(fit.params.tolist())
+"""
+
+
+@cache
+def saved(n, width, suffix):
+    data, formula = columns(*table(n, width))
+    frame, path = pl.DataFrame(data).select(pl.all().round(6)), scratch_folder() / f"{n}x{width}.{suffix}"
+    getattr(frame, f"write_{suffix}")(path)
+    return path, formula
+
+
+def output(*command, **options):
+    return json.loads(subprocess.run(command, capture_output=True, check=True, **options).stdout)
+
+
+def our_command(path, formula, **options):
+    terms = output(sys.executable, "-m", "fitline", "fit", path, formula, "--json", **options)["terms"]
+    return [term["coef"] for term in terms]
+
+
+def mean_response(m, means):
+    """A fit passes through the means, so a peer that only sums the columns can still check it."""
+    return m.coef @ np.append(1, means[:-1])
+
+
+def in_process(suffix):
+    path, formula = saved(10_000_000, 5, suffix)
+
+    def read_and_sum():
+        return np.ravel(getattr(pl, f"scan_{suffix}")(path).sum().collect()) / 10_000_000
+
+    means = read_and_sum()
+    return Contest(
+        lambda: mean_response(fitline.fit(formula, path), means),
+        {"polars, only summing": lambda: read_and_sum()[-1]},
+    )
+
+
+def as_command(n, suffix, **options):
+    path, formula = saved(n, 5, suffix)
+    peer = partial(output, sys.executable, "-c", STATSMODELS, path, formula)
+    return Contest(partial(our_command, path, formula, **options), {"pandas + statsmodels": peer})
+
+
+# Taking at most 1.3 times as long as a peer that does less is a ratio of 0.77.
+JOBS = [
+    Job("CSV, 10M x 6", 0.77, partial(in_process, "csv")),
+    Job("Parquet, 10M x 6", 0.77, partial(in_process, "parquet")),
+    Job("command, CSV, 10M x 6", 4, partial(as_command, 10_000_000, "csv")),
+    Job("command, Parquet, 10M x 6", 4, partial(as_command, 10_000_000, "parquet")),
+]

@@ -1,0 +1,3 @@
+from fitline.cli import main
+
+main(prog_name="fitline")

@@ -1,0 +1,135 @@
+"""Commands that start from saved models."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fitline.cli.flags import JSON, LEVEL, OUTPUT, READING
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from fitline.methods.per_row import PerRow
+    from fitline.moments.reading import Reading
+
+
+@click.command(short_help="Add a saved model's predictions to a table.")
+@click.argument("model_path", metavar="M.json")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option(
+    "--interval",
+    type=click.Choice(["prediction", "confidence"]),
+    help="Add bounds for a new observation, or for the mean.",
+)
+@LEVEL
+@click.option(
+    "--weights", metavar="COL", help="The new rows' weights, for a weighted model's prediction interval."
+)
+@OUTPUT
+@JSON
+@READING
+def predict(model_path: str, files: tuple[str, ...], interval: Any, **flags: Any) -> None:
+    """Write the rows of FILE with a column `fit` added. Columns are matched by name.
+
+    --interval also adds `lower`, `upper`, and `extrapolated`, which is true outside the range that was fitted.
+    """
+    from fitline.cli.inputs import opened
+    from fitline.cli.tables import check_output, write_table
+    from fitline.formula import match_name
+    from fitline.methods.prediction import Intervals, Predictions
+    from fitline.models.saving import load
+
+    check_output(flags["output"])
+    model = load(model_path)
+    with opened(list(files), model.design.plan.predictor_columns, flags) as source:
+        weights = flags["weights"] and match_name(flags["weights"], source.names)
+        job = Intervals(model, interval, flags["level"], weights) if interval else Predictions(model)
+        write_table(
+            rows_with(job.reading(source), job),
+            flags["output"],
+            flags["as_json"],
+            [*source.paths, model_path],
+        )
+    if model.design.response.column is None and model.INVERSE_LINK is None:
+        click.echo(f"Predictions are on the scale of {model.design.response.text!r}.", err=True)
+
+
+@click.command(short_help="Read x back from measurements of y, by a saved line.")
+@click.argument("model_path", metavar="M.json")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--weights", metavar="COL", help="The measurements' weights, for a weighted model.")
+@click.option(
+    "--replicates",
+    type=int,
+    default=1,
+    show_default=True,
+    help="How many readings each measurement is the mean of.",
+)
+@LEVEL
+@OUTPUT
+@JSON
+@READING
+def calibrate(model_path: str, files: tuple[str, ...], replicates: int, **flags: Any) -> None:
+    """Write the rows of FILE with `x`, `lower` and `upper` added: the x at which the line gives each y.
+
+    The measurements are in the column named as the model's response.
+    """
+    from fitline.cli.inputs import opened
+    from fitline.cli.tables import check_output, write_table
+    from fitline.formula import match_name
+    from fitline.methods.calibration import Calibration
+    from fitline.models.linear import LinearFit
+    from fitline.models.saving import load
+
+    check_output(flags["output"])
+    model = load(model_path)
+    if not isinstance(model, LinearFit):
+        raise click.UsageError("Calibration needs a least-squares line, and this model is logistic.")
+    with opened(list(files), model.design.response.columns, flags) as source:
+        weights = flags["weights"] and match_name(flags["weights"], source.names)
+        job = Calibration(model, flags["level"], replicates, weights)
+        write_table(
+            rows_with(job.reading(source), job),
+            flags["output"],
+            flags["as_json"],
+            [*source.paths, model_path],
+        )
+
+
+@click.command(short_help="Combine saved models into the fit of all their rows.")
+@click.argument("model_paths", metavar="M.json...", nargs=-1, required=True)
+@click.option("--save", metavar="M.json", help="Save the combined model.")
+@LEVEL
+@JSON
+def merge(model_paths: tuple[str, ...], save: str | None, level: float, as_json: bool) -> None:
+    """Print the fit of all the rows that the saved models were fitted to. One model is just printed."""
+    from fitline.cli.results import rendered
+    from fitline.models import linear, saving
+
+    fits: list[Any] = [saving.load(path) for path in model_paths]
+    model = fits[0] if len(fits) == 1 else linear.merge(fits)
+    if save:
+        saving.save(model, save, model_paths)
+    click.echo(rendered(model, {}, level, as_json))
+
+
+def rows_with(reading: Reading, job: PerRow) -> Iterator[pl.DataFrame]:
+    """The source's rows, a batch at a time, with the job's columns added."""
+    for frame, batch in reading.source.frames(reading.wanted):
+        yield _beside(
+            frame, job.named(reading.fill_batch(batch, len(job.COLUMNS), job.fill, job.rows_at_a_time))
+        )
+
+
+def _beside(frame: pl.DataFrame, columns: dict[str, Any]) -> pl.DataFrame:
+    """A new column never replaces one of the input's."""
+    import polars as pl
+
+    from fitline.sources.arrays import unused_name
+
+    return frame.with_columns(
+        pl.Series(unused_name(name, frame.columns), values) for name, values in columns.items()
+    )

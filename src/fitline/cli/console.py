@@ -1,0 +1,89 @@
+"""The terminal: results on standard output; progress, warnings and errors on standard error."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import math
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+
+from fitline.errors import FitlineError
+
+SECONDS_BEFORE_PROGRESS = 0.5
+INTERRUPTED, PIPE_CLOSED = 130, 141
+
+
+class Commands(click.Group):
+    """Ends every failure that a user can cause with one message, and no traceback."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_: click.echo(f"Warning: {message}", err=True)
+                return super().invoke(ctx)
+        except FitlineError as error:
+            raise click.ClickException(str(error)) from None
+        except MemoryError:
+            raise click.ClickException("There is not enough memory for this model or this file.") from None
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+        except OSError as error:
+            _discard_output()
+            if isinstance(error, BrokenPipeError):
+                ctx.exit(PIPE_CLOSED)
+            raise click.ClickException(f"Cannot write the results: {error.strerror or error}.") from None
+
+
+def _discard_output() -> None:
+    """Otherwise Python tries the write again as it exits, and reports the failure a second time."""
+    with contextlib.suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Callable[[int, int | None], None] | None]:
+    """On a terminal, a bar that appears once reading has taken a while."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    started = time.monotonic()
+    with contextlib.ExitStack() as stack:
+        bars: list[Any] = []
+
+        def advance(done: int, total: int | None) -> None:
+            if not bars and time.monotonic() - started > SECONDS_BEFORE_PROGRESS:
+                from rich.console import Console
+                from rich.progress import Progress
+
+                bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+                bars.extend([stack.enter_context(bar), bar.add_task("Reading", total=total)])
+            if bars:
+                bars[0].update(bars[1], completed=done, total=total)
+
+        yield advance
+
+
+def strict_json(document: Any) -> str:
+    return json.dumps(_strict(document), indent=2, allow_nan=False)
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_strict, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

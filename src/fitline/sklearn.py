@@ -1,0 +1,204 @@
+"""Drop-in estimators for scikit-learn. After `fit`, each has fitline's own fit as `fit_`."""
+
+from __future__ import annotations
+
+import math
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from fitline.api.fitting import fit_logistic
+from fitline.api.opening import open_model
+from fitline.errors import DataError, FitlineError, warn
+from fitline.kernels.vector import Array
+from fitline.methods import least_squares
+from fitline.methods.logistic import probability
+from fitline.methods.notes import warnings_of
+from fitline.methods.prediction import Predictions
+from fitline.methods.ridge import Penalty, check_penalty
+from fitline.models.fit import Fit
+from fitline.models.linear import LinearFit
+from fitline.sources import from_arrays
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+    from sklearn.utils import assert_all_finite, check_array, compute_sample_weight
+    from sklearn.utils.multiclass import check_classification_targets, type_of_target
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("fitline.sklearn needs scikit-learn: pip install scikit-learn") from error
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    fit_: Any
+
+    def _checked(self, X: Any, y: Any = "no_validation", **rules: Any) -> Any:
+        # The kernels find NaN and infinity as they go, which saves a pass over X.
+        return validate_data(self, X, y, ensure_all_finite=False, **rules)
+
+    def _named(self, X: Array) -> Any:
+        names = getattr(self, "feature_names_in_", None)
+        return X if names is None else dict(zip(names, X.T, strict=True))
+
+    def _linear_predictor(self, X: Any) -> list[Array]:
+        check_is_fitted(self)
+        X = self._checked(X, reset=False)
+        fits = self.fit_ if isinstance(self.fit_, list) else [self.fit_]
+        source = from_arrays(X, names=fits[0].design.plan.predictor_columns)
+        values = [Predictions(fit, link_scale=True).of(source)[0] for fit in fits]
+        if np.isnan(values[0].sum()):
+            assert_all_finite(X, input_name="X")
+        return values
+
+
+def _weights(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    values = np.full(n_rows, sample_weight) if isinstance(sample_weight, Real) else sample_weight
+    weights: Array = check_array(values, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (n_rows,):
+        raise DataError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
+    if not weights.any():
+        raise DataError("Every sample weight is zero, so there is nothing to fit.")
+    return weights
+
+
+def _slopes(fit: Fit) -> Array:
+    """scikit-learn has no NaN coefficients, so a collinear column's is 0, which is how it predicts."""
+    return np.nan_to_num(fit.coef[fit.design.plan.intercept :], posinf=np.inf, neginf=-np.inf)
+
+
+class _Regressor(MultiOutputMixin, RegressorMixin, _Estimator):  # type: ignore[misc]
+    fit_intercept: bool
+
+    def _penalties(self, n_responses: int) -> list[Penalty]:
+        return [0.0] * n_responses
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`y` may have several columns; `fit_` is then a list."""
+        self._learn(X, y, sample_weight, None)
+        first = self.fit_[0] if isinstance(self.fit_, list) else self.fit_
+        if lost := " ".join(warnings_of(first.solution)):
+            warn(lost.replace("is NaN", "is 0"))
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows. The result is that of `fit` on all the rows so far."""
+        self._learn(X, y, sample_weight, getattr(self, "fit_", None))
+        return self
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, so_far: LinearFit | list[LinearFit] | None) -> None:
+        X, y = self._checked(X, y, reset=so_far is None, multi_output=True, y_numeric=True)
+        responses, weights = np.reshape(y, (len(y), -1)).T, _weights(sample_weight, len(y))
+        earlier: list[Any] = [so_far] if isinstance(so_far, LinearFit) else so_far or [None] * len(responses)
+        if len(earlier) != len(responses):
+            raise DataError(f"y has {len(responses)} column(s), but had {len(earlier)} before.")
+        try:
+            fits = list(
+                map(
+                    self._fit_one,
+                    [X] * len(earlier),
+                    responses,
+                    [weights] * len(earlier),
+                    earlier,
+                    self._penalties(len(earlier)),
+                )
+            )
+        except DataError:
+            assert_all_finite(X, input_name="X")
+            raise
+        self.fit_ = fits[0] if y.ndim == 1 else fits
+        self.coef_ = _slopes(fits[0]) if y.ndim == 1 else np.array(list(map(_slopes, fits)))
+        self.intercept_ = fits[0].intercept if y.ndim == 1 else np.array([fit.intercept for fit in fits])
+
+    def _fit_one(
+        self, X: Array, y: Array, weights: Array | None, earlier: LinearFit | None, ridge: Penalty
+    ) -> LinearFit:
+        check_penalty(ridge)
+        source, design = open_model(
+            self._named(X), y, None, intercept=bool(self.fit_intercept), weights=weights, missing="raise"
+        )
+        if earlier is None:
+            solution = least_squares.best_solution(least_squares.moments_of(source, design), source, ridge)
+        else:
+            moments = least_squares.extended(earlier.solution.moments, source, design)
+            solution = least_squares.best_solution(moments, None, ridge)
+        return LinearFit(solution, named=source.named)
+
+    def predict(self, X: Any) -> Array:
+        values = self._linear_predictor(X)
+        return np.column_stack(values) if isinstance(self.fit_, list) else values[0]
+
+
+class LinearRegression(_Regressor):
+    """Least squares, with an exact `partial_fit`."""
+
+    def __init__(self, *, fit_intercept: bool = True) -> None:
+        self.fit_intercept = fit_intercept
+
+
+class Ridge(_Regressor):
+    """Ridge regression, with an exact `partial_fit`. `alpha` is a number, one for each response, or "auto"."""
+
+    def __init__(self, alpha: Any = 1.0, *, fit_intercept: bool = True) -> None:
+        self.alpha, self.fit_intercept = alpha, fit_intercept
+
+    def _penalties(self, n_responses: int) -> list[Penalty]:
+        if np.size(self.alpha) not in (1, n_responses):
+            raise FitlineError(f"alpha has {np.size(self.alpha)} values, but y has {n_responses} column(s).")
+        return np.broadcast_to(self.alpha, n_responses).tolist()  # type: ignore[no-any-return]
+
+
+class LogisticRegression(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """Logistic regression for two classes. As in scikit-learn, `C=1` penalises, and `C=math.inf` does not."""
+
+    classes_: Array
+
+    def __init__(self, *, C: float = 1.0, fit_intercept: bool = True, class_weight: Any = None) -> None:
+        self.C, self.fit_intercept, self.class_weight = C, fit_intercept, class_weight
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if not (isinstance(self.C, Real) and self.C > 0):
+            raise FitlineError(f"C must be above 0, not {self.C!r}.")
+        X, y = self._checked(X, y)
+        if (target := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
+            check_classification_targets(y)
+            raise DataError(f"Only binary classification is supported. The type of the target is {target}.")
+        classes, weights = np.unique(y), _weights(sample_weight, len(y))
+        is_event = y == classes[-1]
+        if len(np.unique(is_event if weights is None else is_event[weights > 0])) < 2:
+            raise DataError("The data holds only one class, and a logistic fit needs two classes.")
+        if self.class_weight is not None:
+            weights = compute_sample_weight(self.class_weight, y) * (1 if weights is None else weights)
+        try:
+            fit = fit_logistic(
+                self._named(X), is_event, intercept=bool(self.fit_intercept), weights=weights, missing="raise",
+                ridge=0.0 if math.isinf(self.C) else 1 / self.C,
+            )  # fmt: skip
+        except DataError:
+            assert_all_finite(X, input_name="X")
+            raise
+        self.fit_, self.classes_ = fit.detach(), classes
+        self.coef_, self.intercept_ = _slopes(fit)[None], np.array([fit.intercept])
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """The log odds of the second class."""
+        return self._linear_predictor(X)[0]
+
+    def predict(self, X: Any) -> Array:
+        is_event = self.decision_function(X) > 0
+        return self.classes_[is_event.astype(int)]
+
+    def predict_proba(self, X: Any) -> Array:
+        both = np.outer(self.decision_function(X), [-1, 1])
+        return probability(both)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        return -np.logaddexp(0, np.outer(self.decision_function(X), [1, -1]))
