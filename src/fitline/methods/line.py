@@ -97,9 +97,9 @@ class ErrorSplit:
 def split_error(fit: LinearResults, slope: float, intercept: float) -> ErrorSplit:
     b, a = Fraction(finite("slope", slope)), Fraction(finite("intercept", intercept))
     line = figures_of(fit)
-    floor = as_float(exact_sse(fit) / line.total)
-    from_slope = as_float((b - line.cov / line.var_x) ** 2 * line.var_x)
-    from_intercept = as_float((line.mean_y - a - b * line.mean_x) ** 2)
+    floor, mean_weight = as_float(exact_sse(fit) / fit.n), line.total / fit.n
+    from_slope = as_float(mean_weight * (b - line.cov / line.var_x) ** 2 * line.var_x)
+    from_intercept = as_float(mean_weight * (line.mean_y - a - b * line.mean_x) ** 2)
     return ErrorSplit(
         float(b), float(a), floor + from_slope + from_intercept, floor, from_slope, from_intercept
     )

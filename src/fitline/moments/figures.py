@@ -41,20 +41,27 @@ def root(value: Fraction) -> Fraction:
     return Fraction(math.isqrt(value.numerator * value.denominator << 400), value.denominator << 200)
 
 
+def exactly(values: Array) -> Array:
+    return np.frompyfunc(Fraction, 1, 1)(values)  # type: ignore[no-any-return]
+
+
+def as_given(moments: Moments, values: Array) -> Array:
+    """Fractions with a row for each selected column, with the basis's shifts and scales undone."""
+    values, selection = values.copy(), moments.selection
+    for variable, target, source, sign in selection.steps.tolist():
+        values[target] -= Fraction(sign * moments.basis[SHIFT, variable]) * values[source]
+    exponents = moments.layout.exponents(moments.basis)[selection.columns[0]]
+    return values * np.array([[TWO**exponent] for exponent in exponents.tolist()])  # type: ignore[no-any-return]
+
+
 def raw_sums(moments: Moments) -> Sums:
     """The weighted sums of products of the model's columns and the response, in the user's units."""
     moments = moments.unrefined()
     columns = moments.selection.columns[0]
-    high, low = moments.sums[:, columns[:, None], columns]
-    exact = np.frompyfunc(Fraction, 1, 1)
-    sums = exact(high) + exact(low)
-    for variable, target, source, sign in moments.selection.steps.tolist():
-        shift = Fraction(sign * moments.basis[SHIFT, variable])
-        sums[target] -= shift * sums[source]
-        sums[:, target] -= shift * sums[:, source]
-    exponents = moments.layout.exponents(moments.basis)[columns] + moments.weight_exponent
-    scales = np.array([TWO**exponent for exponent in exponents.tolist()])
-    return (sums * np.outer(scales, scales)).tolist()  # type: ignore[no-any-return]
+    sums = exactly(moments.sums[:, columns[:, None], columns]).sum(axis=0) * TWO ** (
+        2 * moments.weight_exponent
+    )
+    return as_given(moments, as_given(moments, sums).T).tolist()  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
@@ -90,7 +97,7 @@ class Figures:
         exact = self.total * (centred + np.outer(np.array(offsets), np.array(offsets)))
         exact *= np.outer(np.array(scales), np.array(scales))
         high = exact.astype(float)
-        sums = np.stack([high, (exact - np.frompyfunc(Fraction, 1, 1)(high)).astype(float)])
+        sums = np.stack([high, (exact - exactly(high)).astype(float)])
         slack, n = np.sqrt(double.ROUNDING * high.diagonal()), int(self.total)
         return Moments(design, (), basis, sums, slack, Tally(n, n, 0, 0.0), (0.0,))
 

@@ -157,8 +157,6 @@ def _draw_series(ax: Axes, x: Array, coef: Array, reach: Array, colour: str) -> 
     ax.fill_between(x, lower, upper, color=colour, alpha=0.22, linewidth=0)
     # The first few windows have intervals so wide that they would flatten everything else.
     if np.isfinite(lower).sum() >= 60:
-        ax.dataLim.intervaly = (
-            min(seen.y0, np.nanquantile(lower, 0.02)),
-            max(seen.y1, np.nanquantile(upper, 0.98)),
-        )
+        room = 3 * np.nanmedian(upper - lower)
+        ax.dataLim.intervaly = max(ax.dataLim.y0, seen.y0 - room), min(ax.dataLim.y1, seen.y1 + room)
         ax.autoscale_view()

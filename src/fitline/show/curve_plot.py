@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -54,6 +55,14 @@ def response_label(fit: Estimates) -> str:
     return f"probability that {name} = {fit.classes[1]}" if isinstance(fit, LogisticResults) else name
 
 
+def _title(fit: Estimates) -> str:
+    """The equation, broken only between terms."""
+    terms = (term.replace(" ", "\0") for term in re.split(r" (?=[+-] )", printable(equation(fit))))
+    return textwrap.fill(" ".join(terms), 76, max_lines=3, placeholder=" …", break_on_hyphens=False).replace(
+        "\0", " "
+    )
+
+
 class CurvePlot:
     def __init__(self, curves: Curves, cloud: Cloud | None, level: float, at: Source | None) -> None:
         self._curves, self._fit, self._cloud, self._level = curves, curves.fit, cloud, level
@@ -89,10 +98,8 @@ class CurvePlot:
         if both:
             self._draw_reverse(ax, residuals)
         self._draw_marks(ax)
-        title = textwrap.fill(printable(equation(self._fit)), 76, max_lines=3, placeholder=" …")
-        figures.label(
-            ax, axis.text if axis else design.plan.factors[0].name, response_label(self._fit), title
-        )
+        name = axis.text if axis else design.plan.factors[0].name
+        figures.label(ax, name, response_label(self._fit), _title(self._fit))
         for side, variable in ((ax.xaxis, axis), (ax.yaxis, design.response)):
             if variable is not None and design.is_date(variable):
                 figures.show_dates(side)
@@ -171,11 +178,12 @@ class CurvePlot:
         levels = self._curves.levels
         places = np.arange(len(levels), dtype=float)
         rows = self._curves.rows_at(places, places)
-        (means,) = ax.plot(places, self._predict(rows)[0], "D", color=BLUE, markersize=6, zorder=4)
+        beside = places + 0.12 * (self._cloud is not None)
+        (means,) = ax.plot(beside, self._predict(rows)[0], "D", color=BLUE, markersize=6, zorder=4)
         self._entries.append((means, "fitted"))
         if interval_kinds(self._fit):
             _, lower, upper, _ = Intervals(self._fit, "confidence", self._level)(rows)
-            bars = ax.vlines(places, lower, upper, BLUE, linewidth=2, zorder=4)
+            bars = ax.vlines(beside, lower, upper, BLUE, linewidth=2, zorder=4)
             self._entries.append((bars, f"{self._level * 100:g}% confidence interval"))
         step = -(-len(levels) // MOST_TICKS)
         names = [short(str(level), 20) for level in levels[::step]]

@@ -12,7 +12,7 @@ from fitline.methods.estimates import Estimates
 from fitline.methods.fitted_rows import FittedRows
 from fitline.methods.logistic import LogisticResults
 from fitline.methods.residual_views import NamedRow, normal_quantiles, residual_views, trend
-from fitline.show.figures import BLUE, GREY, INK, VERMILION, axes_for, label, short, show_dates
+from fitline.show.figures import BLUE, GREY, INK, VERMILION, axes_for, label, legend, short, show_dates
 from fitline.show.scatter import draw_cloud, draw_points
 
 if TYPE_CHECKING:
@@ -68,15 +68,16 @@ def _draw_cooks(ax: Axes, rank: int) -> None:
     right, (bottom, top) = ax.dataLim.x1 * 1.08, ax.get_ylim()
     ax.set(xlim=(0, right), ylim=(bottom, top))
     leverage = np.linspace(right / 200, min(right, 0.999), 200)
+    entries = []
     for distance, style in ((0.5, ":"), (1, "--")):
         residual = np.sqrt(distance * rank * (1 - leverage) / leverage)
         if residual[-1] < max(top, -bottom):
-            ax.plot(
-                leverage, residual, style, color=VERMILION, linewidth=1, label=f"Cook's distance {distance}"
+            contours = ax.plot(
+                leverage, residual, leverage, -residual, linestyle=style, color=VERMILION, linewidth=1
             )
-            ax.plot(leverage, -residual, style, color=VERMILION, linewidth=1)
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(fontsize="x-small", frameon=False, loc="lower left")
+            entries.append((contours[0], f"Cook's distance {distance}"))
+    if entries:
+        legend(ax, entries)
 
 
 def _name_rows(ax: Axes, named: list[NamedRow], view: int, cloud: Cloud) -> None:
@@ -90,5 +91,5 @@ def _name_rows(ax: Axes, named: list[NamedRow], view: int, cloud: Cloud) -> None
         ax.annotate(
             short(re.sub(r" (\(counting from 0\)|of .*)", "", row.where), 20), row.places[view], (4 * side, 0),
             textcoords="offset points", ha="left" if side > 0 else "right", va="center", fontsize="x-small",
-            color=INK, parse_math=False,
+            color=INK, parse_math=False, bbox={"color": "white", "alpha": 0.7, "pad": 0.5}, zorder=5,
         )  # fmt: skip

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # A cell is drawn as a dot too if no more than this many of the 25 around it have points.
 LONELY = 5
+FEW_CELLS = 150  # as with whole numbers, which are clearer as dots
 LARGEST_DOT = 170.0
 
 
@@ -23,7 +24,7 @@ def draw_cloud(ax: Axes, cloud: Cloud) -> tuple[Artist, str]:
     """Gives the entry for a legend."""
     points = cloud.points()
     words = f"{points.counts.sum():,.0f} observations"
-    if cloud.grid is not None:
+    if cloud.grid is not None and len(points.x) > FEW_CELLS:
         _draw_density(ax, cloud, cloud.grid, points)
         return key(GREY, "s"), f"{words} (darker: more)"
     draw_points(ax, points, points)
@@ -47,7 +48,7 @@ def key(colour: str, marker: str = "o", line: str = "") -> Artist:
 def _draw_density(ax: Axes, cloud: Cloud, grid: Array, points: Points) -> None:
     from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
-    shades = LinearSegmentedColormap.from_list("density", ["#c4c4c4", "#3a3a3a"])
+    shades = LinearSegmentedColormap.from_list("density", ["#cccccc", "#5c5c5c"])
     scale = LogNorm(1, max(grid.max(), 8))
     around = np.lib.stride_tricks.sliding_window_view(np.pad(grid > 0, 2), (5, 5)).sum(axis=(2, 3))
     lonely = points.where(around[grid > 0] <= LONELY)
@@ -59,5 +60,5 @@ def _draw_density(ax: Axes, cloud: Cloud, grid: Array, points: Points) -> None:
         )  # fmt: skip
         image.sticky_edges.x[:] = image.sticky_edges.y[:] = []
     # The darker half of the scale, so that a single stray row is not missed.
-    ax.scatter(lonely.x, lonely.y, 7, shades(0.45 + 0.55 * scale(lonely.counts)), linewidths=0, zorder=1)
+    ax.scatter(lonely.x, lonely.y, 8, shades(0.5 + 0.5 * scale(lonely.counts)), linewidths=0, zorder=1)
     ax.autoscale()

@@ -1,0 +1,86 @@
+"""What a fit says, in words for a reader who is not a statistician."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from fitline.methods.estimates import Estimates
+from fitline.methods.line import is_line
+from fitline.methods.linear import LinearResults
+from fitline.methods.logistic import LogisticResults
+from fitline.show.text import number
+
+
+def in_words(fit: Estimates) -> str:
+    if isinstance(fit, LogisticResults):
+        return f"{_odds(fit)} {_ranking(fit)}".strip()
+    assert isinstance(fit, LinearResults)
+    return f"{_effect(fit)} {_closeness(fit)}".strip()
+
+
+def _step(fit: Estimates) -> str:
+    x = fit.design.variables[0]
+    return f"for each day later in {x.text}" if fit.design.is_date(x) else f"for each unit more of {x.text}"
+
+
+def _doubt(lower: float, upper: float, neutral: float, digits: int = 4) -> str:
+    if math.isnan(lower):
+        return "."
+    unclear = " The data cannot tell that from no relation at all." * (lower <= neutral <= upper)
+    return f" (95% interval: {number(lower, digits)} to {number(upper, digits)}).{unclear}"
+
+
+def _reading(fit: Estimates, what: str) -> str:
+    """How to read the coefficients of anything but a line."""
+    plan = fit.design.plan
+    if not plan.predictor_columns:
+        return f"With no predictors, the fit gives every row the same {what}."
+    if any(sum(power for _, power in term.powers) + len(term.factors) > 1 for term in plan.terms) or len(
+        plan.variables
+    ) > len(plan.predictor_columns):
+        return (
+            "The model has powers or products, so no coefficient can be read alone: the terms act together."
+        )
+    levels = " For a category, it is the difference from the baseline." * bool(
+        plan.factors and plan.intercept
+    )
+    return f"Each coefficient is the change in {what} for one unit more of its term, with the others held fixed.{levels}"
+
+
+def _effect(fit: LinearResults) -> str:
+    y = fit.design.response.text
+    if not is_line(fit.design):
+        return _reading(fit, f"expected {y}")
+    if not fit.slope:
+        return f"On average, {y} is the same whatever the value of {fit.design.variables[0].text}."
+    lower, upper = sorted((fit.conf_int()[-1] * np.sign(fit.slope)).tolist())
+    direction = (
+        ("days earlier", "days later") if fit.design.is_date(fit.design.response) else ("lower", "higher")
+    )
+    return f"On average, {y} is {number(abs(fit.slope))} {direction[fit.slope > 0]} {_step(fit)}{_doubt(lower, upper, 0)}"
+
+
+def _closeness(fit: LinearResults) -> str:
+    if not (fit.sigma > 0 and fit.design.plan.intercept):
+        return ""
+    share = "over 99.9%" if fit.r2 > 0.999 else f"{fit.r2:.1%}"
+    miss = f", and typically misses by {number(fit.sigma, 3)}" * (fit.design.weights is None)
+    return f"The fit accounts for {share} of the variation in {fit.design.response.text}{miss}."
+
+
+def _odds(fit: LogisticResults) -> str:
+    event = f"{fit.design.response.text} is {fit.classes[1]}"
+    if not is_line(fit.design):
+        return _reading(fit, f"log odds that {event}")
+    with np.errstate(over="ignore"):
+        ratio, lower, upper = np.exp([fit.slope, *fit.conf_int()[-1]]).tolist()
+    digits = min(3 - int(math.log10(abs(fit.slope))), 15) if 0 < abs(fit.slope) < 0.01 else 4
+    return f"The odds that {event} are multiplied by {number(ratio, digits)} {_step(fit)}{_doubt(lower, upper, 1, digits)}"
+
+
+def _ranking(fit: LogisticResults) -> str:
+    if math.isnan(fit.auc):
+        return ""
+    return f"Given one row of each outcome, the fit ranks them the right way round {fit.auc:.0%} of the time."
