@@ -19,7 +19,7 @@ from fitline.kernels import vector
 
 LANES = vector.COMPILED_LANES
 DOUBLE, INT32, INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
-DOUBLES, INT64S = ir.VectorType(DOUBLE, LANES), ir.VectorType(INT64, LANES)
+DOUBLES, INT32S, INT64S = (ir.VectorType(element, LANES) for element in (DOUBLE, INT32, INT64))
 BYTES = ir.IntType(8).as_pointer()
 
 
@@ -40,7 +40,7 @@ def _broadcast(builder: Any, value: Any) -> Any:
     first = builder.insert_element(
         ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined), value, INT32(0)
     )
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(INT32, LANES), None))
+    return builder.shuffle_vector(first, first, ir.Constant(INT32S, None))
 
 
 @lower_cast(types.Float, VECTOR)
@@ -108,6 +108,10 @@ def _vector_at(builder: Any, start: Any, offset: Any) -> Any:
     return builder.bitcast(builder.gep(start, [offset]), DOUBLES.as_pointer())
 
 
+def _load(builder: Any, start: Any, offset: Any) -> Any:
+    return builder.load(_vector_at(builder, start, offset), align=8)
+
+
 def _store(builder: Any, start: Any, offset: Any, value: Any) -> None:
     builder.store(value, _vector_at(builder, start, offset), align=8)
 
@@ -119,6 +123,20 @@ def _store_first(builder: Any, start: Any, offset: Any, value: Any, count: Any) 
         with part, cgutils.for_range(builder, count) as loop:
             target = builder.gep(start, [builder.add(offset, loop.index)])
             builder.store(builder.extract_element(value, loop.index), target)
+
+
+def _transpose(builder: Any, source: Any, source_stride: Any, target: Any, target_stride: Any) -> None:
+    rows = [_load(builder, source, builder.mul(source_stride, INT64(row))) for row in range(LANES)]
+    for bit in (1, 2, 4):
+        # Swap this bit of the row's number with that of the lane's.
+        lower = [LANES + lane - bit if lane & bit else lane for lane in range(LANES)]
+        for row in (row for row in range(LANES) if not row & bit):
+            rows[row], rows[row + bit] = [
+                builder.shuffle_vector(rows[row], rows[row + bit], ir.Constant(INT32S, picks))
+                for picks in (lower, [lane + bit for lane in lower])
+            ]
+    for row, value in enumerate(rows):
+        _store(builder, target, builder.mul(target_stride, INT64(row)), value)
 
 
 def _aligned(builder: Any, start: Any) -> Any:
@@ -136,7 +154,7 @@ def _collect(builder: Any, pointers: list[Any]) -> Any:
 
 
 def _gather(builder: Any, start: Any, offsets: Any) -> Any:
-    whole = builder.fptosi(offsets, ir.VectorType(INT32, LANES))
+    whole = builder.fptosi(offsets, INT32S)
     places = [builder.gep(start, [builder.extract_element(whole, INT32(lane))]) for lane in range(LANES)]
     return _collect(builder, places)
 
@@ -210,7 +228,7 @@ def _higher_bits(builder: Any, a: Any, b: Any) -> Any:
 
 def _across_lanes(combine: Callable[..., Any], builder: Any, value: Any) -> Any:
     for distance in (4, 2, 1):
-        partners = ir.Constant(ir.VectorType(INT32, LANES), [lane ^ distance for lane in range(LANES)])
+        partners = ir.Constant(INT32S, [lane ^ distance for lane in range(LANES)])
         value = combine(builder, value, builder.shuffle_vector(value, value, partners))
     return builder.extract_element(value, INT32(0))
 
@@ -250,9 +268,21 @@ _define(
 )
 _define(vector.splat, _fixed(VECTOR, FLOAT), _broadcast)
 _define(vector.lane_numbers, _fixed(VECTOR), lambda b: ir.Constant(DOUBLES, list(map(float, range(LANES)))))
-_define(vector.load, _fixed(VECTOR, FLOATS, INT), lambda b, p, i: b.load(_vector_at(b, p, i), align=8))
+_define(vector.load, _fixed(VECTOR, FLOATS, INT), _load)
 _define(vector.store, _fixed(NONE, FLOATS, INT, VECTOR), _store)
 _define(vector.store_first, _fixed(NONE, FLOATS, INT, VECTOR, INT), _store_first)
+_define(vector.load_chunk, _fixed(VECTOR, FLOATS, INT), _load)
+_define(vector.store_chunk, _fixed(NONE, FLOATS, INT, VECTOR), _store)
+_define(
+    vector.lanes_to_chunks,
+    _fixed(NONE, FLOATS, FLOATS, INT),
+    lambda b, source, target, stride: _transpose(b, source, INT64(LANES), target, stride),
+)
+_define(
+    vector.chunks_to_lanes,
+    _fixed(NONE, FLOATS, INT, FLOATS),
+    lambda b, source, stride, target: _transpose(b, source, stride, target, INT64(LANES)),
+)
 _define(vector.gather, _fixed(VECTOR, FLOATS, VECTOR), _gather)
 _define(vector.read, _fixed(types.UniTuple(VECTOR, 2), INT, INT, INT, INT), _read)
 _define(vector.prefetch, _fixed(NONE, INT), _prefetch)

@@ -21,6 +21,8 @@ Array: TypeAlias = NDArray[Any]
 # A NumPy call costs the same for 8 values as for 256, so uncompiled vectors are wide.
 MOST_LANES = 256
 COMPILED_LANES = 8
+# Values side by side in memory that are handled as one, whether compiled or not.
+CHUNK = COMPILED_LANES
 
 # What `read` can widen; a column's kind is its place here.
 DTYPES = tuple(np.dtype(code) for code in ("f8", "f4", "i4", "i2", "i1", "u4", "u2", "u1", "i8", "u8"))
@@ -90,6 +92,28 @@ def store_first(start: Pointer, offset: int, value: Real, count: int) -> None:
     start[offset : offset + min(count, MOST_LANES)] = value[:count]
 
 
+def load_chunk(start: Pointer, offset: int) -> Real:
+    return start[offset : offset + CHUNK].copy()
+
+
+def store_chunk(start: Pointer, offset: int, value: Real) -> None:
+    start[offset : offset + CHUNK] = value
+
+
+def lanes_to_chunks(source: Pointer, target: Pointer, stride: int) -> None:
+    """Transpose `CHUNK` vectors into a chunk for each lane, `stride` apart."""
+    target[_chunk_places(stride)] = source[: CHUNK * MOST_LANES]
+
+
+def chunks_to_lanes(source: Pointer, stride: int, target: Pointer) -> None:
+    """Transpose a chunk for each lane, `stride` apart, into `CHUNK` vectors."""
+    target[: CHUNK * MOST_LANES] = source[_chunk_places(stride)]
+
+
+def _chunk_places(stride: int) -> Array:
+    return np.add.outer(np.arange(CHUNK), stride * np.arange(MOST_LANES)).ravel()
+
+
 def gather(start: Pointer, offsets: Real) -> Real:
     return start[offsets.astype(np.intp)]
 
@@ -99,7 +123,7 @@ def read(address: int, stride: int, kind: int, count: int) -> tuple[Real, Real]:
 
     Each is the exact sum of the two parts, and the second part is zero except for 64-bit integers.
     """
-    count, stride, dtype = min(count, MOST_LANES), int(stride), DTYPES[kind]
+    count, stride, dtype = min(int(count), MOST_LANES), int(stride), DTYPES[kind]
     reach = stride * (count - 1)
     memory = (ctypes.c_char * (abs(reach) + dtype.itemsize)).from_address(int(address) + min(reach, 0))
     values: Array = np.ndarray((count,), dtype, memory, -min(reach, 0), (stride,))  # type: ignore[arg-type]

@@ -1,0 +1,85 @@
+"""Adding each row to the packed summary of its group, and numbering groups by their integer keys."""
+
+from __future__ import annotations
+
+from fitline.kernels.jit import Kernel, inlined
+from fitline.kernels.packed import (
+    OWNER,
+    PACKED_ROWS,
+    Packing,
+    Workspace,
+    add_summary,
+    open_packer,
+    pack_rows,
+    seconds_to_pack,
+    spare_slot,
+)
+from fitline.kernels.vector import CHUNK, Array, Pointer, address_of, at, pointer, prefetch
+
+# How many rows ahead a group's summary is fetched.
+AHEAD = 24
+
+
+@inlined
+def _scatter(table: Pointer, places: Pointer, source: Pointer, count: int, n_places: int, width: int) -> None:
+    for row in range(count):
+        coming = address_of(table) + 16 * width * int(places[min(row + AHEAD, n_places - 1)])
+        for line in range(0, 2 * width, CHUNK):
+            prefetch(coming + 8 * line)
+        add_summary(at(table, 2 * width * int(places[row])), at(source, 2 * width * row), width)
+
+
+def sum_groups_into(
+    packing: Packing, space: Workspace, places: Array, bases: Array, table: Array
+) -> tuple[int, int]:
+    packer = open_packer(packing, space, bases.shape[1])
+    shared, owners, n_missing = bases.shape[1] == 1, spare_slot(packer.tile, OWNER), 0
+    for start in range(0, places.size, PACKED_ROWS):
+        rows, own = min(PACKED_ROWS, places.size - start), at(pointer(places), start)
+        for row in range(0 if shared else rows):
+            owners[row] = own[row]
+        kept, missing = pack_rows(packer, pointer(bases), shared, start, 1, rows)
+        if kept < 0:
+            return start, n_missing
+        n_missing += missing
+        _scatter(pointer(table), own, packer.rows, rows, places.size - start, packing.width)
+    return places.size, n_missing
+
+
+def add_summaries_into(table: Array, places: Array, more: Array) -> None:
+    _scatter(pointer(table), pointer(places), pointer(more), places.size, places.size, table.shape[1] // 2)
+
+
+def number_keys_into(keys: Array, least: int, codes: Array, seen: Array) -> None:
+    for row in range(keys.size):
+        code = pointer(keys)[row] - least
+        pointer(codes)[row] = code
+        # Reading first keeps threads from fighting over the line.
+        if not pointer(seen)[code]:
+            pointer(seen)[code] = 1
+
+
+_SUM_GROUPS_INTO, _ADD_SUMMARIES_INTO = Kernel(sum_groups_into), Kernel(add_summaries_into)
+_NUMBER_KEYS_INTO = Kernel(number_keys_into)
+
+
+def sum_groups(
+    packing: Packing, space: Workspace, places: Array, bases: Array, table: Array
+) -> tuple[int, int]:
+    """Add each row to the summary at its int32 place, in that place's basis or in a shared one.
+
+    Counts the rows done, which fall short if a value is infinite, and those of them with a missing value.
+    """
+    run = _SUM_GROUPS_INTO.pick(seconds_to_pack(packing, len(places)))
+    return run(packing, space, places, bases, table)  # type: ignore[no-any-return]
+
+
+def add_summaries(table: Array, places: Array, more: Array) -> None:
+    _ADD_SUMMARIES_INTO.pick(1e-6 * more.size)(table, places, more)
+
+
+def number_keys(keys: Array, least: int, codes: Array, seen: Array) -> None:
+    """Write each int64 key less `least` as its code, and mark that code as seen."""
+    keys = keys.view()
+    keys.flags.writeable = False  # or the kernel would be compiled for both kinds of array
+    _NUMBER_KEYS_INTO.pick(1e-6 * len(keys))(keys, least, codes, seen)

@@ -1,0 +1,296 @@
+"""Solving packed summaries, one in each lane, and judging each answer."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.kernels import double, solve
+from fitline.kernels import program as layout
+from fitline.kernels.jit import Kernel, helper, inlined
+from fitline.kernels.matrices import SECONDS_PER_PRODUCT
+from fitline.kernels.packed import (
+    FAINT_ENTRY,
+    FIRST_PRODUCT,
+    ROWS_ENTRY,
+    Packing,
+    copy_summary,
+    summaries,
+    triangle,
+)
+from fitline.kernels.solve import COMBINED, SUMS, Problem, matrix_row, row_of
+from fitline.kernels.vector import (
+    CHUNK,
+    MOST_LANES,
+    Array,
+    Pointer,
+    Real,
+    aligned,
+    at,
+    chunks_to_lanes,
+    gather,
+    lanes,
+    larger,
+    load,
+    pointer,
+    select,
+    splat,
+    sqrt,
+    store,
+    store_first,
+    vectors,
+)
+
+# What became of a problem, from best to worst. From NO_VARIATION on there is no fit.
+OK, COLLINEAR, MISSING_LEVEL, NO_BASELINE, NO_VARIATION, TOO_FEW_ROWS, INFINITE = range(7)
+# Added to the outcome where another basis might give another answer.
+IN_DOUBT = 8
+
+# After a row per coefficient and a row per standard error, the results have these. N may be left out.
+R2, SIGMA, N = range(3)
+
+# Beyond this, or its reciprocal, a sum of squares leaves the solve too little room.
+LARGEST_SUM = 2.0**400
+
+
+class Rules(NamedTuple):
+    most_error: float
+    min_rows: float
+    doubt_collinear: bool  # since powers are judged after the shift, and this origin may be far from the rows
+
+
+class Answers(NamedTuple):
+    """Each has a column per problem."""
+
+    values: Array
+    outcomes: Array
+    # The rows of W from `first_taught` on, without its diagonal: the high parts, and then the low parts.
+    lessons: Array
+    first_taught: int
+
+
+class Bench(NamedTuple):
+    """The memory that one thread needs to solve."""
+
+    queue: Array  # a summary for each lane
+    work: Array
+
+
+class Solver(NamedTuple):
+    problem: Problem
+    packing: Packing
+    rules: Rules
+    answers: Answers
+    bases: Pointer
+    n_owners: int
+    n_slots: int
+    queue: Pointer
+    owners: Pointer  # per lane, its column of the bases
+    n_rows: Pointer  # per lane
+    n_added: Pointer  # per lane, the rows that were added up
+    entries: Pointer
+
+
+def bench(packing: Packing) -> Bench:
+    n_slots = packing.program[layout.N_VARIABLES] + 1
+    n_vectors = (
+        3 + 2 * packing.width + n_slots + packing.size * solve.work_rows(packing.size, packing.refined)
+    )
+    return Bench(summaries(MOST_LANES, packing.width), np.zeros(n_vectors * MOST_LANES + CHUNK))
+
+
+@inlined
+def open_solver(packing: Packing, rules: Rules, bases: Array, answers: Answers, space: Bench) -> Solver:
+    n_slots = pointer(packing.program)[layout.N_VARIABLES] + 1
+    owners = aligned(pointer(space.work))
+    entries = at(owners, 3 * lanes())
+    shifts = vectors(at(entries, 2 * packing.width * lanes()))
+    problem = Problem(
+        at(shifts, n_slots), packing.size, packing.intercept, packing.refined, pointer(packing.steps),
+        packing.steps.shape[0], shifts, pointer(packing.rounding),
+    )  # fmt: skip
+    return Solver(
+        problem, packing, rules, answers, pointer(bases), bases.shape[1], n_slots, pointer(space.queue),
+        owners, at(owners, lanes()), at(owners, 2 * lanes()), entries,
+    )  # fmt: skip
+
+
+@inlined
+def _high(solver: Solver, entry: int) -> Real:
+    return load(solver.entries, entry * lanes())
+
+
+@inlined
+def _of_basis(solver: Solver, field: int) -> Real:
+    return gather(at(solver.bases, field * solver.n_owners), load(solver.owners, 0))
+
+
+@inlined
+def _set_sum(solver: Solver, i: int, j: int, entry: int) -> None:
+    matrix_row(solver.problem, SUMS, i)[j] = _high(solver, entry)
+    matrix_row(solver.problem, SUMS + 1, i)[j] = _high(solver, solver.packing.width + entry)
+
+
+@inlined
+def _unpack(solver: Solver, plain: bool) -> None:
+    """Take the triangle, or as much of the `plain` columns' sums as `measure` needs."""
+    problem, size = solver.problem, solver.problem.size
+    rounding = double.ROUNDING * (4.0 + 2.0 * load(solver.n_added, 0))
+    for j in range(size):
+        if plain:
+            _set_sum(solver, 0, j, FIRST_PRODUCT + triangle(size) + 2 * j)
+            _set_sum(solver, j, j, FIRST_PRODUCT + triangle(size) + 2 * j + 1)
+        else:
+            for i in range(j + 1):
+                _set_sum(solver, i, j, FIRST_PRODUCT + triangle(j) + i)
+        row_of(problem, solve.SLACK)[j] = sqrt(rounding * matrix_row(problem, SUMS, j)[j])
+
+
+@inlined
+def _out_of_range(solver: Solver) -> Real:
+    """1 where the sums may have overflowed or underflowed."""
+    doubt, faint = splat(0.0), _high(solver, FAINT_ENTRY) > 0.0
+    for j in range(solver.problem.size):
+        squares = matrix_row(solver.problem, SUMS, j)[j]
+        doubt = select((squares < 1.0 / LARGEST_SUM) & ((squares != 0.0) | faint), 1.0, doubt)
+        doubt = select(squares < LARGEST_SUM, doubt, 1.0)
+    return doubt
+
+
+@inlined
+def _take_combinations(solver: Solver) -> None:
+    problem = solver.problem
+    for j in range(problem.size):
+        for k in range(j + 1):
+            weight = _of_basis(solver, 2 * solver.n_slots + triangle(j - 1) + k) if k < j else splat(1.0)
+            matrix_row(problem, COMBINED, j)[k], matrix_row(problem, COMBINED + 1, j)[k] = weight, splat(0.0)
+
+
+@inlined
+def _doubt_columns(solver: Solver, doubt: Real, rank: Real) -> Real:
+    problem = solver.problem
+    for k in range(problem.size - 1):
+        kept = row_of(problem, solve.PIVOT)[k] > 0.0
+        finite = abs(row_of(problem, solve.COEF)[k]) + row_of(problem, solve.UNIT_STDERR)[k] < math.inf
+        doubt = select(kept, select(finite, doubt, 1.0), doubt)
+        lost = (row_of(problem, solve.PIVOT)[k] == 0.0) & (row_of(problem, solve.NORM)[k] > 0.0)
+        if solver.rules.doubt_collinear:
+            doubt = select(lost & (rank < load(solver.n_rows, 0)), 1.0, doubt)
+        # A collinear column must have no part in the later ones.
+        for j in range(k + 1, problem.size if problem.refined else 0):
+            doubt = select(
+                lost & (_of_basis(solver, 2 * solver.n_slots + triangle(j - 1) + k) != 0.0), 1.0, doubt
+            )
+    return doubt
+
+
+@inlined
+def _outcome(solver: Solver, rank: Real, first_level: int) -> Real:
+    packing, n_rows = solver.packing, load(solver.n_rows, 0)
+    outcome = select(rank < float(solver.problem.size - 1), float(COLLINEAR), float(OK))
+    for level in range(packing.n_levels):
+        absent = float(NO_BASELINE if level < packing.n_baselines else MISSING_LEVEL)
+        outcome = select(_high(solver, first_level + level) > 0.0, outcome, larger(outcome, absent))
+    no_slope = select(n_rows < 2.0, float(TOO_FEW_ROWS), float(NO_VARIATION))
+    outcome = select(rank < float(packing.least_rank), no_slope, outcome)
+    outcome = select(n_rows < solver.rules.min_rows, float(TOO_FEW_ROWS), outcome)
+    return select(_high(solver, FAINT_ENTRY) < math.inf, outcome, float(INFINITE))
+
+
+@inlined
+def _teach(solver: Solver, first: int, count: int) -> None:
+    problem, lessons = solver.problem, solver.answers.lessons
+    source, field = COMBINED if problem.refined else SUMS, 0
+    for part in range(2):
+        for j in range(solver.answers.first_taught, problem.size):
+            for k in range(j):
+                weight = matrix_row(problem, source + part, j)[k]
+                weight = select(row_of(problem, solve.PIVOT)[k] > 0.0, weight, 0.0)
+                store_first(pointer(lessons), field * lessons.shape[1] + first, weight, count)
+                field += 1
+
+
+@helper
+def solve_queue(solver: Solver, first: int, count: int) -> None:
+    """Solve the queued summaries, and write the first `count` answers from column `first`."""
+    problem, packing, answers = solver.problem, solver.packing, solver.answers
+    size, n_terms = problem.size, problem.size - 1
+    for entry in range(0, 2 * packing.width, CHUNK):
+        chunks_to_lanes(at(solver.queue, entry), 2 * packing.width, at(solver.entries, entry * lanes()))
+    for slot in range(1, solver.n_slots):
+        problem.shifts[slot] = -_of_basis(solver, slot) * _of_basis(solver, solver.n_slots + slot)
+    _unpack(solver, problem.refined)
+    doubt = _out_of_range(solver)
+    unsafe = doubt > 0.0
+    squares = solve.measure(problem)
+    if problem.refined:
+        _unpack(solver, False)
+        _take_combinations(solver)
+    tallies = FIRST_PRODUCT + triangle(size) + (2 * size if problem.refined else 0)
+    n_rows = load(solver.n_rows, 0)
+    n = _high(solver, tallies) if packing.counted else n_rows
+    sse, explained, rank, error = solve.solve_in_place(problem, squares, n_rows, n)
+
+    outcome = _outcome(solver, rank, tallies + (1 if packing.counted else 0))
+    doubt = _doubt_columns(solver, select(error <= solver.rules.most_error, doubt, 1.0), rank)
+    # A lone row whose squares underflow can still give a line through the origin.
+    hopeless = select(
+        unsafe & (n_rows >= larger(solver.rules.min_rows, float(packing.least_rank))),
+        float(INFINITE),
+        float(TOO_FEW_ROWS),
+    )
+    doubt = select(outcome < hopeless, doubt, 0.0)
+    blank = select(outcome < float(NO_VARIATION), 1.0, math.nan)
+    values, stride = at(pointer(answers.values), first), answers.values.shape[1]
+    for j in range(n_terms):
+        store_first(values, j * stride, blank * row_of(problem, solve.COEF)[j], count)
+        store_first(values, (n_terms + j) * stride, blank * row_of(problem, solve.STDERR)[j], count)
+    r2 = select(rank > (1.0 if problem.intercept else 0.0), explained, 0.0) / (explained + sse)
+    store_first(values, (2 * n_terms + R2) * stride, blank * r2, count)
+    sigma = select(n > rank, sqrt(sse / (n - rank)), math.nan)
+    store_first(values, (2 * n_terms + SIGMA) * stride, blank * sigma, count)
+    if answers.values.shape[0] > 2 * n_terms + N:
+        store_first(values, (2 * n_terms + N) * stride, n, count)
+    _teach(solver, first, count)
+    store(solver.entries, 0, outcome + doubt * float(IN_DOUBT))
+    for lane in range(count):
+        pointer(answers.outcomes)[first + lane] = int(solver.entries[lane])
+
+
+def solve_table_into(
+    packing: Packing,
+    rules: Rules,
+    table: Array,
+    bases: Array,
+    answers: Answers,
+    start: int,
+    stop: int,
+    space: Bench,
+) -> None:
+    solver = open_solver(packing, rules, bases, answers, space)
+    length = 2 * packing.width
+    for first in range(start, stop, lanes()):
+        count = min(lanes(), stop - first)
+        for lane in range(count):
+            summary = at(pointer(table), (first + lane) * length)
+            copy_summary(at(solver.queue, lane * length), summary, packing.width)
+            solver.n_rows[lane] = solver.n_added[lane] = summary[ROWS_ENTRY]
+            solver.owners[lane] = min(first + lane, solver.n_owners - 1)
+        solve_queue(solver, first, count)
+
+
+_SOLVE_TABLE_INTO = Kernel(solve_table_into)
+
+
+def seconds_to_solve(packing: Packing, count: int) -> float:
+    return 10 * SECONDS_PER_PRODUCT * packing.size**2 * (packing.size / 3 + 4) * (1 + count / MOST_LANES)
+
+
+def solve_table(
+    packing: Packing, rules: Rules, table: Array, bases: Array, answers: Answers, start: int, stop: int
+) -> None:
+    """Solve some of a table's summaries, which have a basis each or share a single one."""
+    run = _SOLVE_TABLE_INTO.pick(seconds_to_solve(packing, len(table)) + 5e-6 * len(table))
+    run(packing, rules, table, bases, answers, start, stop, bench(packing))
