@@ -13,7 +13,13 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
-def uncompiled(monkeypatch):
+def jit_mode(monkeypatch):
+    """Call it with "never" to run the kernels uncompiled for the rest of a test."""
     from fitline.kernels import jit
 
-    monkeypatch.setattr(jit.choice, "mode", "never")
+    def choose(mode):
+        monkeypatch.setattr(jit.choice, "mode", mode)
+        for kernel in jit.kernels if mode == "never" else ():
+            monkeypatch.setattr(kernel, "compiled", None)
+
+    return choose

@@ -28,8 +28,8 @@ NIST_SETS = [
 @pytest.mark.skipif(not NIST.exists(), reason="NIST's data sets are not in ../shared/nist")
 @pytest.mark.parametrize("mode", ["always", "never"])
 @pytest.mark.parametrize("name", NIST_SETS)
-def test_nist(name, mode, monkeypatch):
-    monkeypatch.setattr("fitline.kernels.jit.choice.mode", mode)
+def test_nist(name, mode, jit_mode):
+    jit_mode(mode)
     certified = json.loads((NIST / "certified.json").read_text())[name]
     right = f"poly(x, {certified['degree']})" if certified["degree"] else "."
     m = fitline.fit(f"y ~ {int(certified['intercept'])} + {right}", NIST / f"{name}.csv")

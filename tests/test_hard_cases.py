@@ -26,8 +26,8 @@ def run(case):
 
 @pytest.mark.parametrize("mode", ["always", "never"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
-def test_hard_case(case, mode, monkeypatch):
-    monkeypatch.setattr("fitline.kernels.jit.choice.mode", mode)
+def test_hard_case(case, mode, jit_mode):
+    jit_mode(mode)
     expect = case["expect"]
     if "refuse" in expect:
         with pytest.raises(fitline.FitlineError) as refusal:

@@ -13,8 +13,8 @@ from fitline.kernels.sums import sum_products
 
 
 @pytest.fixture(params=["always", "never"], autouse=True)
-def mode(request, monkeypatch):
-    monkeypatch.setattr("fitline.kernels.jit.choice.mode", request.param)
+def mode(request, jit_mode):
+    jit_mode(request.param)
 
 
 def value(pair):
@@ -54,3 +54,17 @@ def test_a_refined_fit_with_levels_gaps_and_powers_and_its_predictions():
     assert_promise(m, exact)
     residuals = [float(Fraction(seen) - exact.predict(row)) for seen, *row in zip(y, *columns, strict=True)]
     np.testing.assert_allclose(m.residuals(), [*residuals, np.nan], rtol=1e-13)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_a_long_line_with_surprises_after_its_first_tile(offset):
+    rng = np.random.default_rng(2)
+    x, y = rng.normal(size=6000) + offset, rng.normal(size=6000)
+    x[1200], y[2300], x[3400], y[4500] = 0.1, 1e7, np.nan, np.nan
+    m, complete = fitline.fit(x, y), ~np.isnan(x + y)
+    assert (m.n, m.n_dropped) == (5998, 2)
+    assert_promise(m, exact_fit(design(x[complete]), y[complete]))
+    assert m.predict_interval([np.nanmax(x), np.nanmax(x) + 0.01])["extrapolated"].to_list() == [False, True]
+    y[5200] = np.inf
+    with pytest.raises(fitline.FitlineError, match="infinite in row 5200"):
+        fitline.fit(x, y)

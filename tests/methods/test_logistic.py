@@ -130,3 +130,20 @@ def test_a_file_gives_the_same_fit_and_an_auc_within_its_stated_error(tmp_path):
     exact = stats.mannwhitneyu(x[y], x[~y]).statistic / (y.sum() * (~y).sum())
     assert (held.auc, held.auc_error) == (pytest.approx(exact, rel=1e-12), 0)
     assert abs(streamed.auc - exact) <= streamed.auc_error < 1e-4
+
+
+@pytest.mark.parametrize("gap", [1, 1e-7])
+def test_many_rows_keep_their_digits(gap):
+    own = np.random.default_rng(1)
+    x = np.round(own.standard_t(3, size=(50_000, 2)) * 2**16) / 2**16
+    y = own.random(len(x)) < special.expit(x @ [1, -0.5] - 2)
+    gap = 2.0 ** round(np.log2(gap))
+    plain, close = fitline.fit_logistic(x, y), fitline.fit_logistic(x @ [[1, 1], [0, gap]], y)
+    assert_score_is_zero(plain, x, y)
+    columns, p = np.column_stack([np.ones(len(x)), x]), plain.predict(x)
+    np.testing.assert_allclose(plain.cov, np.linalg.inv(columns.T * (p * (1 - p)) @ columns), rtol=1e-9)
+    np.testing.assert_allclose(
+        [close.coef[2] * gap, close.stderr[2] * gap], [plain.coef[2], plain.stderr[2]], rtol=1e-9
+    )
+    with pytest.raises(FitlineError, match="separated by 'x3' .quasi"):
+        fitline.fit_logistic(np.column_stack([x, y & (np.arange(len(x)) < 40)]), y)

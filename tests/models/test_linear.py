@@ -47,8 +47,8 @@ def read_only(array):
         X.tolist(),
     ],
 )
-def test_any_numeric_array(given, mode, monkeypatch):
-    monkeypatch.setattr("fitline.kernels.jit.choice.mode", mode)
+def test_any_numeric_array(given, mode, jit_mode):
+    jit_mode(mode)
     m = fitline.fit(given, Y)
     assert m.names == ["Intercept", "x1", "x2", "x3"]
     assert_promise(m, exact_fit(design(X), Y))

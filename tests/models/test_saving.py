@@ -33,11 +33,11 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_loaded_model_is_the_same_to_the_bit(name, tmp_path, monkeypatch):
+def test_a_loaded_model_is_the_same_to_the_bit(name, tmp_path, jit_mode):
     m = MODELS[name]()
     m.save(tmp_path / "m.json")
     expected = m.predict(DATA)
-    monkeypatch.setattr("fitline.kernels.jit.choice.mode", "never")
+    jit_mode("never")
     loaded = fitline.load(tmp_path / "m.json")
     assert str(loaded) == str(m)
     np.testing.assert_array_equal([loaded.coef, loaded.stderr], [m.coef, m.stderr])

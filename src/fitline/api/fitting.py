@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Literal, Unpack
 
+from numpy import ndarray
+
 from fitline.api.opening import open_model
+from fitline.api.short import short_fit
 from fitline.errors import FitlineError, warn
 from fitline.methods import comparison
 from fitline.methods.degree import choose_degree
@@ -21,6 +24,8 @@ from fitline.models.logistic import LogisticFit
 from fitline.moments.design import Design, Missing
 from fitline.moments.solution import Solution
 from fitline.sources import ReadOptions, Source
+
+_PLAIN: tuple[Any, ...] = (1, True, "drop", 0.0, {})
 
 
 def fit(
@@ -57,6 +62,10 @@ def fit(
         cluster: One or two columns by which to cluster the standard errors.
         options: How to read a file: `sheet`, `sep`, `decimal`, `dates`, `encoding`, `header`, `scheduler`.
     """
+    if type(x) is type(y) is ndarray and data is weights is counts is cov is lags is cluster is None:
+        is_plain = type(degree) is int and (degree, intercept, missing, ridge, options) == _PLAIN
+        if is_plain and (short := short_fit(x, y)) is not None:
+            return short
     automatic = isinstance(degree, str) and degree == "auto"
     source, design = open_model(
         x, y, data, degree=1 if automatic else degree, intercept=intercept,  # type: ignore[arg-type]

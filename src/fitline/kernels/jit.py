@@ -50,6 +50,7 @@ class _Choice:
 
 
 choice = _Choice()
+kernels: list[Kernel] = []
 
 
 class Kernel:
@@ -57,19 +58,19 @@ class Kernel:
 
     def __init__(self, source: Callable[..., Any]) -> None:
         self.source = source
-        self._compiled: Callable[..., Any] | None = None
+        # Small jobs look here first, to save working out what `pick` asks for.
+        self.compiled: Callable[..., Any] | None = None
+        kernels.append(self)
 
     def pick(self, seconds: float) -> Callable[..., Any]:
         """The function to call for a job that would take about this long uncompiled."""
-        if self._compiled is not None and choice.mode == "always":
-            return self._compiled
-        return self._compile_and_run if choice.compiles(seconds) else self._interpret
+        return self.compiled or (self._compile_and_run if choice.compiles(seconds) else self._interpret)
 
     def _compile_and_run(self, *args: Any) -> Any:
         from fitline.kernels.compiler import compile_for
 
-        self._compiled = compile_for(self.source, args)
-        return self._compiled(*args)
+        self.compiled = compile_for(self.source, args)
+        return self.compiled(*args)
 
     def _interpret(self, *args: Any) -> Any:
         started = time.perf_counter()

@@ -8,6 +8,7 @@ slots, followed by one column per level of each sparse term.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from ctypes import c_size_t
 from dataclasses import dataclass
 from itertools import chain
 
@@ -29,13 +30,17 @@ BASIS_ROWS = 5
 ADDRESS, STRIDE, KIND, TICKS_PER_DAY = range(4)
 INPUT_FIELDS = 4
 
-N_VARIABLES, N_PRODUCTS, N_DENSE, N_SPARSE, N_COLUMNS, DEGREE, TILE_ROWS = range(7)
-HEADER = 7
+N_VARIABLES, N_PRODUCTS, N_DENSE, N_SPARSE, N_COLUMNS, DEGREE = range(6)
+HEADER = 6
+
+# Fewer rows spend too long adding up lanes; with more, fetching the next tile stalls the work on this one.
+TILE_ROWS = 2 * MOST_LANES
 
 # Slots are spaced a cache line more than a power of two apart, so that they do not evict each other.
 SLOT_GAP = 8
 NOTES_PER_SLOT = 4
 
+_OBJECT_HEADER = object.__basicsize__
 _KINDS = {dtype: kind for kind, dtype in enumerate(DTYPES)} | {np.dtype(bool): DTYPES.index(np.dtype("u1"))}
 
 
@@ -48,12 +53,11 @@ class Program:
     n_sparse: int
     n_columns: int
     degree: int
-    tile_rows: int
 
     def scratch(self, n_inputs: int, n_combinations: int) -> Array:
         """Room for a tile: two parts to each slot, a column of zeros, and notes on each slot."""
         slots = self.n_slots + n_combinations + n_inputs - self.n_variables
-        return np.empty((2 * slots + 1) * (self.tile_rows + SLOT_GAP) + NOTES_PER_SLOT * slots + SLOT_GAP)
+        return np.empty((2 * slots + 1) * (TILE_ROWS + SLOT_GAP) + NOTES_PER_SLOT * slots + SLOT_GAP)
 
 
 def write_program(
@@ -65,18 +69,31 @@ def write_program(
     degree: int,
 ) -> Program:
     """`dense` lists slots, and `sparse` each term's slot and first column. Column 0 is the constant."""
-    # A narrow tile stays in the first-level cache; a wide one cannot, and gains from being emptied less often.
-    tile_rows = MOST_LANES if len(dense) <= 24 else 2 * MOST_LANES
-    header = [len(shifts), len(products), len(dense), len(sparse), n_columns, degree, tile_rows]
+    header = [len(shifts), len(products), len(dense), len(sparse), n_columns, degree]
     code = np.array([*header, *shifts, *chain(*products), *dense, *chain(*sparse)], dtype=np.int64)
     n_slots = 1 + len(shifts) + len(products)
-    return Program(code, len(shifts), n_slots, len(dense), len(sparse), n_columns, degree, tile_rows)
+    return Program(code, len(shifts), n_slots, len(dense), len(sparse), n_columns, degree)
+
+
+def address_of(array: Array) -> int:
+    """Reads the field that NumPy's own PyArray_DATA does. Its Python attributes take five times as long."""
+    return c_size_t.from_address(id(array) + _OBJECT_HEADER).value
 
 
 def input_table(columns: Sequence[Array], ticks_per_day: Sequence[int] = ()) -> Array:
     """Where the kernels find each 1-D column. The caller keeps the columns alive while they run."""
     fields: list[int] = []
     for column in columns:
-        fields += (column.__array_interface__["data"][0], column.strides[0], _KINDS[column.dtype], 0)
+        fields += (address_of(column), column.strides[0], _KINDS[column.dtype], 0)
     fields[TICKS_PER_DAY : INPUT_FIELDS * len(ticks_per_day) : INPUT_FIELDS] = ticks_per_day
     return np.array(fields, dtype=np.int64)
+
+
+def matrix_table(x: Array, y: Array) -> Array:
+    """`input_table` for the columns of a vector or matrix `x`, and then `y`, without making views of them."""
+    start, strides, kind = address_of(x), x.strides, _KINDS[x.dtype]
+    fields = [start, strides[0], kind, 0]
+    for column in range(1, x.shape[1]) if len(strides) > 1 else ():
+        fields += (start + column * strides[1], strides[0], kind, 0)
+    fields += (address_of(y), y.strides[0], _KINDS[y.dtype], 0)
+    return np.array(fields, np.int64)

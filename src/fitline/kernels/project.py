@@ -4,13 +4,48 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from fitline.kernels import program as layout
-from fitline.kernels.jit import Kernel
+from fitline.kernels.combinations import DOUBLE, SINGLE, combination_at, dense_reach, four_combinations_at
+from fitline.kernels.jit import Kernel, inlined
 from fitline.kernels.program import Program
-from fitline.kernels.tile import combine_columns, form_columns, high_of, open_tile, read_rows
-from fitline.kernels.vector import Array, at, fma, lanes, load, pointer, select, splat, store, store_first
+from fitline.kernels.tile import Tile, form_columns, high_of, open_tile, read_rows
+from fitline.kernels.vector import (
+    Array,
+    Pointer,
+    Real,
+    at,
+    fma,
+    lanes,
+    load,
+    pointer,
+    select,
+    splat,
+    store,
+    store_first,
+)
+
+# The rows of a table of settings, which has a column for each combination.
+SCALE, PRECISION = range(2)
+
+
+@inlined
+def _keep(result: Pointer, row: int, value: Real, squared: bool) -> None:
+    store(result, row, fma(value, value, load(result, row)) if squared else value)
+
+
+@inlined
+def _combine(
+    tile: Tile, high: Pointer, low: Pointer, scale: float, squared: bool, rows: int, precision: int
+) -> None:
+    result, reach = high_of(tile, tile.first_combination), dense_reach(tile, high)
+    done = 0
+    while precision == SINGLE and not tile.n_sparse and done + 4 * lanes() <= rows:
+        for part, value in enumerate(four_combinations_at(tile, high, reach, done)):
+            _keep(result, done + part * lanes(), value * scale, squared)
+        done += 4 * lanes()
+    for row in range(done, rows, lanes()):
+        parts = combination_at(tile, high, low, reach, row, precision)
+        _keep(result, row, (parts[0] + parts[1]) * scale, squared)
 
 
 def project_into(
@@ -18,34 +53,37 @@ def project_into(
     inputs: Array,
     n_rows: int,
     combinations: Array,
-    scales: Array,
+    settings: Array,
     n_listed: int,
     basis: Array,
     out: Array,
     first: int,
     scratch: Array,
 ) -> bool:
-    tile = open_tile(program, inputs, 0, 2, basis, scratch)
+    tile = open_tile(program, inputs, 0, 1, basis, scratch)
     count, width = combinations.shape[1], combinations.shape[2]
-    used = high_of(tile, 0)
-    combined, squares = high_of(tile, tile.first_combination), high_of(tile, tile.first_combination + 1)
+    used, result = high_of(tile, 0), high_of(tile, tile.first_combination)
     for start in range(0, n_rows, tile.rows):
         rows = min(tile.rows, n_rows - start)
         if read_rows(tile, start, 1, rows)[0] < 0:
             return False
         form_columns(tile, rows)
         for index in range(count):
-            high = at(pointer(combinations), index * width)
-            combine_columns(tile, tile.first_combination, high, at(high, count * width), rows)
-            target = at(pointer(out), min(index, n_listed) * out.shape[1] + first + start)
-            scale = pointer(scales)[index]
-            for row in range(0, rows, lanes()):
-                value = load(combined, row) * scale
-                if index >= n_listed:
-                    value = fma(value, value, load(squares, row) if index > n_listed else splat(0.0))
-                    store(squares, row, value)
-                if index < n_listed or index == count - 1:
-                    store_first(target, row, select(load(used, row) > 0.0, value, math.nan), rows - row)
+            if index == n_listed:
+                for row in range(0, rows, lanes()):
+                    store(result, row, splat(0.0))
+            high, setting = at(pointer(combinations), index * width), at(pointer(settings), index)
+            low, scale, squared = at(high, count * width), setting[SCALE * count], index >= n_listed
+            if setting[PRECISION * count] == SINGLE:
+                _combine(tile, high, low, scale, squared, rows, SINGLE)
+            else:
+                _combine(tile, high, low, scale, squared, rows, DOUBLE)
+            if not squared or index == count - 1:
+                target = at(pointer(out), min(index, n_listed) * out.shape[1] + first + start)
+                for row in range(0, rows, lanes()):
+                    store_first(
+                        target, row, select(load(used, row) > 0.0, load(result, row), math.nan), rows - row
+                    )
     return True
 
 
@@ -58,7 +96,7 @@ def project(
     n_rows: int,
     basis: Array,
     combinations: Array,
-    scales: Array,
+    settings: Array,
     n_listed: int,
     out: Array,
     first: int,
@@ -68,9 +106,10 @@ def project(
     The sum of the squares of any others goes to the next row. A row of data with a missing value gives NaN,
     and one with an infinite value stops the work and gives False.
     """
-    scratch = program.scratch(len(inputs) // layout.INPUT_FIELDS, 2)
-    seconds = 2e-7 * (n_rows + 128) * (len(scales) + 1) * (program.n_slots + program.n_sparse)
+    scratch = program.scratch(len(inputs) // layout.INPUT_FIELDS, 1)
+    seconds = 2e-7 * (n_rows + 128) * (settings.shape[1] + 1) * (program.n_slots + program.n_sparse)
+    # The kernel notes the rows' extremes in the basis that it is given, so it gets a copy.
     finished: bool = _PROJECT_INTO.pick(seconds)(
-        program.code, inputs, n_rows, combinations, scales, n_listed, np.array(basis), out, first, scratch
+        program.code, inputs, n_rows, combinations, settings, n_listed, basis.copy(), out, first, scratch
     )
     return finished

@@ -17,7 +17,6 @@ from fitline.kernels.vector import (
     aligned,
     any_lane,
     at,
-    gather,
     higher_peak,
     highest,
     lane_numbers,
@@ -67,7 +66,7 @@ def open_tile(
     program: Array, inputs: Array, n_weights: int, n_combinations: int, basis: Array, scratch: Array
 ) -> Tile:
     code = pointer(program)
-    n_variables, n_products, rows = code[layout.N_VARIABLES], code[layout.N_PRODUCTS], code[layout.TILE_ROWS]
+    n_variables, n_products, rows = code[layout.N_VARIABLES], code[layout.N_PRODUCTS], layout.TILE_ROWS
     shifts = at(code, layout.HEADER)
     products = at(shifts, n_variables)
     dense = at(products, 2 * n_products)
@@ -93,7 +92,7 @@ def basis_row(tile: Tile, row: int) -> Pointer:
 
 @inlined
 def high_of(tile: Tile, slot: int) -> Pointer:
-    return at(tile.values, (1 + slot) * (tile.rows + layout.SLOT_GAP))
+    return at(tile.values, (1 + slot) * (layout.TILE_ROWS + layout.SLOT_GAP))
 
 
 @inlined
@@ -129,6 +128,7 @@ def _copy_column(
     origin: float,
     rows: int,
     split: bool,
+    whole: bool,
 ) -> None:
     high, low = high_of(tile, slot), room_for_low(tile, slot)
     peak = low_peak = splat(0.0)
@@ -138,7 +138,7 @@ def _copy_column(
     days_per_tick = double.reciprocal((float(ticks), 0.0)) if ticks else (1.0, 0.0)
     for row in range(0, rows, lanes()):
         prefetch(address + row * stride + ahead)
-        value, rest = read(address + row * stride, stride, kind, rows - row)
+        value, rest = read(address + row * stride, stride, kind, lanes() if whole else rows - row)
         if split:
             if kind == FLOAT64:
                 value, rest = double.exact_sum(value, splat(-origin))
@@ -164,12 +164,16 @@ def _read_input(tile: Tile, index: int, slot: int, origin: float, start: int, st
     kind, ticks = fields[layout.KIND], fields[layout.TICKS_PER_DAY]
     split = origin != 0.0 or kind >= FIRST_WIDE_INTEGER or ticks != 0
     # The constants give the commonest columns loops of their own.
-    if kind == FLOAT64 and not split:
-        _copy_column(tile, slot, address, stride, FLOAT64, 0, 0.0, rows, False)
+    if rows % lanes():
+        _copy_column(tile, slot, address, stride, kind, ticks, origin, rows, split, False)
+    elif kind == FLOAT64 and not split and stride == 8:
+        _copy_column(tile, slot, address, 8, FLOAT64, 0, 0.0, rows, False, True)
+    elif kind == FLOAT64 and not split:
+        _copy_column(tile, slot, address, stride, FLOAT64, 0, 0.0, rows, False, True)
     elif kind == FLOAT64:
-        _copy_column(tile, slot, address, stride, FLOAT64, 0, origin, rows, True)
+        _copy_column(tile, slot, address, stride, FLOAT64, 0, origin, rows, True, True)
     else:
-        _copy_column(tile, slot, address, stride, kind, ticks, origin, rows, split)
+        _copy_column(tile, slot, address, stride, kind, ticks, origin, rows, split, True)
 
 
 @helper
@@ -213,7 +217,10 @@ def read_rows(tile: Tile, start: int, step: int, rows: int) -> tuple[int, int]:
     """
     used = high_of(tile, 0)
     for row in range(0, rows, lanes()):
-        store(used, row, select(lane_numbers() < float(rows - row), 1.0, 0.0))
+        store(used, row, splat(1.0))
+    last = rows - rows % lanes()
+    if last < rows:
+        store(used, last, select(lane_numbers() < float(rows - last), 1.0, 0.0))
     tile.peak[0], tile.inexact[0] = 1.0, 0.0
     origins = basis_row(tile, layout.ORIGIN)
     n_inputs = tile.n_variables + tile.n_slots - tile.first_weight
@@ -296,39 +303,13 @@ def take_root_of_weights(tile: Tile, rows: int) -> None:
     scale_slot(tile, 0, rows)
 
 
-@inlined
-def _add_to_combination(
-    tile: Tile, target: int, slot: int, high: Pointer, low: Pointer, term: int, rows: int
-) -> None:
-    sum_high, sum_low = high_of(tile, target), room_for_low(tile, target)
-    slot_high, slot_low, codes = high_of(tile, slot), low_of(tile, slot), codes_of(tile, max(term, 0))
-    factor = splat(high[0]), splat(low[0])
-    for row in range(0, rows, lanes()):
-        if term >= 0:
-            factor = gather(high, load(codes, row)), gather(low, load(codes, row))
-        part, part_rest = double.loose_product(factor, (load(slot_high, row), load(slot_low, row)))
-        value, rest = double.exact_sum(load(sum_high, row), part)
-        store(sum_high, row, value)
-        store(sum_low, row, load(sum_low, row) + (rest + part_rest))
-
-
 @helper
-def combine_columns(tile: Tile, target: int, high: Pointer, low: Pointer, rows: int) -> None:
-    """Fill a slot with the sum of the design columns, each times its double-double coefficient."""
-    sum_high, sum_low = high_of(tile, target), room_for_low(tile, target)
-    for row in range(0, rows, lanes()):
-        store(sum_high, row, splat(0.0))
-        store(sum_low, row, splat(0.0))
-    for column in range(tile.n_dense):
-        if high[column] != 0.0:
-            _add_to_combination(tile, target, tile.dense[column], at(high, column), at(low, column), -1, rows)
-    for term in range(tile.n_sparse):
-        slot, first = tile.sparse[2 * term], tile.sparse[2 * term + 1]
-        _add_to_combination(tile, target, slot, at(high, first), at(low, first), term, rows)
+def weight_roughly(tile: Tile, slot: int, rows: int) -> None:
+    """Multiply a slot by the root of the weights in plain float64."""
+    high, roots = high_of(tile, slot), high_of(tile, 0)
     peak = splat(0.0)
     for row in range(0, rows, lanes()):
-        value, rest = double.exact_sum(load(sum_high, row), load(sum_low, row))
-        store(sum_high, row, value)
-        store(sum_low, row, rest)
+        value = load(high, row) * load(roots, row)
+        store(high, row, value)
         peak = higher_peak(peak, value)
-    tile.peak[target], tile.inexact[target] = peak_of(peak), 1.0
+    tile.peak[slot], tile.inexact[slot] = peak_of(peak), 0.0

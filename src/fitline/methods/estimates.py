@@ -39,7 +39,7 @@ class Estimates:
     INVERSE_LINK: Callable[[Array], Array] | None = None  # from the linear predictor to the response
 
     solution: Solution
-    chosen_covariance: Covariance | None  # None for the classical one of least squares
+    chosen_covariance: Covariance | None = None  # None for the classical one of least squares
 
     def __setattr__(self, name: str, value: Any) -> NoReturn:
         raise AttributeError(f"A fit cannot be changed, so {name!r} cannot be set.")
@@ -89,10 +89,10 @@ class Estimates:
 
     @property
     def slope(self) -> float:
-        coef = self.solution.coef
-        if len(coef) != 1 + self.design.plan.intercept:
-            raise NeedsOnePredictor("slope", len(coef) - self.design.plan.intercept)
-        return float(coef[-1])
+        coef = self.solution.coef.tolist()
+        if (count := len(coef) - self.solution.moments.design.plan.intercept) != 1:
+            raise NeedsOnePredictor("slope", count)
+        return coef[-1]  # type: ignore[no-any-return]
 
     @cached_property
     def covariance(self) -> Covariance:

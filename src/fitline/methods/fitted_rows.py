@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from fitline.errors import DataError
+from fitline.kernels.products import FINGERPRINT
 from fitline.kernels.vector import Array
 from fitline.moments.merging import merge
 from fitline.moments.reading import Reading
@@ -38,7 +39,7 @@ class FittedRows:
             return self.reading().fold(measure, join, most)
         basis = self.moments.basis
         found, result = self.reading().fold(
-            lambda rows: (summarise(rows, basis), measure(rows)),
+            lambda rows: (summarise(rows, basis, effort=FINGERPRINT), measure(rows)),
             lambda a, b: (merge(a[0], b[0]), join(a[1], b[1])),
             most,
         )
@@ -53,7 +54,7 @@ class FittedRows:
         lock = threading.Lock()
 
         def fill_and_summarise(rows: Rows, out: Array, first: int) -> None:
-            moments = summarise(rows, self.moments.basis)
+            moments = summarise(rows, self.moments.basis, effort=FINGERPRINT)
             fill(rows, out, first)
             with lock:
                 found[:] = [merge(found[0], moments) if found else moments]

@@ -19,7 +19,7 @@ class DegreeTrial(NamedTuple):
 
 
 class LinearResults(Estimates):
-    degree_trials: tuple[DegreeTrial, ...]
+    degree_trials: tuple[DegreeTrial, ...] = ()
 
     @property
     def ridge(self) -> float:

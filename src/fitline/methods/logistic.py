@@ -11,6 +11,7 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.kernels import double, matrices
+from fitline.kernels.products import EXACT, ROUGH
 from fitline.kernels.program import ORIGIN
 from fitline.kernels.sums import NO_COMBINATIONS
 from fitline.kernels.vector import Array
@@ -37,8 +38,8 @@ MOST_FIRTH_STEPS = 1000  # they converge only linearly
 # The last step moves the log odds by less than this: as a root mean square under the weights, and under none.
 SETTLED = 1e-10
 SETTLED_EVERYWHERE = 1e-6
-# Columns conditioned well enough for this error bound lose nothing that matters when rounded to float64.
-WELL_CONDITIONED = 1e-21
+# Where least squares leaves less than this share unexplained, its guess at the log odds is too bold.
+LEAST_UNEXPLAINED = 0.2
 # Log odds past this count as this, so that no row's weight underflows.
 CERTAIN = 200.0
 
@@ -124,13 +125,16 @@ class _Newton:
         self._linear, self._ridge, self._firth = linear, ridge, firth
         moments = linear.moments
         self._reading = Reading.of(source, moments.design, moments.levels)
+        self.rough = linear.can_be_rough
         self._refinement = None
         if (refinement := moments.refinement) and len(refinement.targets) > 1:
             self._refinement = Refinement(refinement.targets[:-1], refinement.combinations[:, :-1])
 
     def step(self, point: _Point, last_step: _Point | None) -> tuple[Solution, float, Margins | None]:
         """The weighted fit at a point, the deviance there, and how the rows lie along `last_step`."""
-        listed = [Combination(at.shifted, np.ones(1)) for at in (point, last_step) if at is not None]
+        listed = [
+            Combination(at.shifted, np.ones(1), self.rough) for at in (point, last_step) if at is not None
+        ]
         project = Projection(self._linear, *listed)
 
         def work(rows: Rows) -> tuple[Rows, float, Margins | None]:
@@ -158,12 +162,12 @@ class _Newton:
         self, work: Callable[[Rows], tuple[Rows, float, Margins | None]]
     ) -> tuple[Solution, float, Margins | None]:
         moments, refinement = self._linear.moments, self._refinement
-        basis, exact = moments.basis, self._linear.error > WELL_CONDITIONED or refinement is not None
+        basis, effort = moments.basis, ROUGH if self.rough else EXACT
         stand_ins = moments.spread_over_layout(refinement.combinations) if refinement else NO_COMBINATIONS
 
         def summarise_working(rows: Rows) -> tuple[Moments, float, Margins | None]:
             working, deviance, margins = work(rows)
-            return summarise(working, basis, stand_ins, exact=exact), deviance, margins
+            return summarise(working, basis, stand_ins, effort=effort), deviance, margins
 
         summed, deviance, margins = self._reading.fold(
             summarise_working,
@@ -189,9 +193,11 @@ def logistic(source: Source, design: Design, ridge: float, firth: bool) -> Conve
     require_rereadable(source, "A logistic fit")
     linear = summarise_outcomes(source, design, penalised=bool(ridge))
     newton, watch = _Newton(source, linear, ridge, firth), SeparationWatch(source, linear)
-    point, step, lowest = _start(linear, bool(ridge)), None, math.inf
+    point, step, lowest = _start(linear, cautious=firth)
     most = MOST_FIRTH_STEPS if firth else MOST_STEPS
     for count in range(most):
+        # A fit that is slow to settle has extreme weights, which float64 sums may not survive.
+        newton.rough &= not watch.is_due(count)
         watching = not (ridge or firth) and watch.is_due(count)
         solution, deviance, margins = newton.step(point, step if watching else None)
         if margins is not None and step is not None:
@@ -218,15 +224,40 @@ def logistic(source: Source, design: Design, ridge: float, firth: bool) -> Conve
     )
 
 
-def _start(linear: Solution, penalised: bool) -> _Point:
-    """Newton's first step from even odds is the least-squares fit of 4 (y - 1/2), which is already at hand."""
-    fitted = _Point.of(linear)
-    if penalised or not linear.moments.design.plan.intercept:
-        return fitted.times(0.0)
-    start = fitted.times(4.0)
-    start.shifted[0, 0, 0] -= 2.0
-    start.coef[0] -= 2.0
-    return start
+def _start(linear: Solution, *, cautious: bool) -> tuple[_Point, _Point | None, float]:
+    """A first point, the step to it from the null model, and the deviance that it has to beat.
+
+    For normal predictors the log odds are about the least-squares fit over its mean squared error (Haggstrom
+    1983). That fit is already at hand, and starting from it saves two steps.
+    """
+    data = linear.moments.unrefined()
+    null = _Point.of(linear).times(0.0)
+    if not data.design.plan.intercept:
+        return null, None, math.inf
+    rate = _event_rate(data)
+    null.shifted[0, 0, 0] = null.coef[0] = math.log(rate / (1 - rate))
+    variance = linear.scaled_sse / data.sums[0, 0, 0]
+    if cautious or variance < LEAST_UNEXPLAINED * rate * (1 - rate):
+        return null, None, math.inf
+    midway = rate + (0.5 - rate) * (1 - variance / (rate * (1 - rate)))
+    step = _Point.of(linear)
+    step.shifted[0, 0, 0] -= midway
+    step.coef[0] -= midway
+    step = step.times(1 / variance)
+    return null.minus(step.times(-1.0)), step, _null_deviance(data)
+
+
+def _event_rate(data: Moments) -> float:
+    return float(data.sums[0, 0, data.layout.response] / data.sums[0, 0, 0] + data.basis[ORIGIN, -1])
+
+
+def _total_weight(data: Moments) -> float:
+    return scaled_up(data.sums[0, 0, 0], 2 * data.weight_exponent)
+
+
+def _null_deviance(data: Moments) -> float:
+    rate = _event_rate(data) if data.design.plan.intercept else 0.5
+    return -2 * _total_weight(data) * (rate * math.log(rate) + (1 - rate) * math.log1p(-rate))
 
 
 class LogisticResults(Estimates):
@@ -256,17 +287,9 @@ class LogisticResults(Estimates):
         return self.converged.deviance
 
     @property
-    def _total_weight(self) -> float:
-        data = self.converged.data
-        return scaled_up(data.sums[0, 0, 0], 2 * data.weight_exponent)
-
-    @property
     def null_deviance(self) -> float:
         """With the intercept alone; without one, at even odds."""
-        data, rate = self.converged.data, 0.5
-        if self.design.plan.intercept:
-            rate = data.sums[0, 0, data.layout.response] / data.sums[0, 0, 0] + data.basis[ORIGIN, -1]
-        return -2 * self._total_weight * (rate * math.log(rate) + (1 - rate) * math.log1p(-rate))
+        return _null_deviance(self.converged.data)
 
     @property
     def r2(self) -> float:
@@ -288,7 +311,7 @@ class LogisticResults(Estimates):
 
     @property
     def log_loss(self) -> float:
-        return self.deviance / (2 * self._total_weight)
+        return self.deviance / (2 * _total_weight(self.converged.data))
 
     @property
     def auc(self) -> float:

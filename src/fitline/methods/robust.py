@@ -12,6 +12,7 @@ import numpy as np
 
 from fitline.errors import DataError, FitlineError
 from fitline.kernels.keyed import KeyedSums
+from fitline.kernels.products import EXACT, ROUGH
 from fitline.kernels.vector import Array
 from fitline.methods.clusters import cluster_keys
 from fitline.methods.estimates import Covariance
@@ -83,6 +84,8 @@ def _heteroscedastic(solution: Solution, reading: Reading, kind: str) -> Covaria
     project = Projection(solution, _scaled_residual(solution), squared=leverage)
     basis, scale = solution.moments.basis, 2.0**solution.weight_exponent
 
+    effort = ROUGH if solution.can_be_rough else EXACT
+
     def summarise_scores(rows: Rows) -> tuple[Moments, int]:
         values = project(rows)
         weights, n_exact = (rows.weighted(values[0]) * scale) ** 2, 0
@@ -90,7 +93,7 @@ def _heteroscedastic(solution: Solution, reading: Reading, kind: str) -> Covaria
             room = 1 - rows.weighted(values[1])
             n_exact = int(np.count_nonzero(room < FULL_LEVERAGE))
             weights /= np.where(room < FULL_LEVERAGE, np.inf, room) ** power
-        return summarise(rows.reweighted(weights), basis, exact=False), n_exact
+        return summarise(rows.reweighted(weights), basis, effort=effort), n_exact
 
     most = max(rows_at_a_time(8), solution.moments.layout.size**2 // 4)
     scores, n_exact = reading.fold(summarise_scores, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), most)
@@ -114,7 +117,7 @@ def _scaled_residual(solution: Solution) -> Combination:
 
 class _Scores:
     def __init__(self, solution: Solution) -> None:
-        directions = Combination(solution.directions, 1 / solution.lengths)
+        directions = Combination(solution.directions, 1 / solution.lengths, solution.can_be_rough)
         self._project = Projection(solution, _scaled_residual(solution), directions)
         self.rows_at_a_time = rows_at_a_time(self._project.n_outputs)
 

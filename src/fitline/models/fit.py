@@ -89,7 +89,7 @@ class Fit(Estimates):
     def detach(self) -> Self:
         """The same fit, without its hold on the data."""
         detached = object.__new__(type(self))
-        detached.__dict__.update(self.__dict__, source=None)
+        detached.__dict__.update(self.__dict__, source=None, _arrays=None)
         return detached
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from fitline.errors import FitlineError
@@ -21,7 +21,7 @@ from fitline.moments import merging, projection
 from fitline.moments.projection import Projection
 from fitline.moments.solution import Solution
 from fitline.moments.summary import Moments
-from fitline.sources import ReadOptions, Source
+from fitline.sources import ReadOptions, Source, from_arrays
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,6 +42,17 @@ class LinearFit(LineVerbs, Displays, LinearResults):
         fields["solution"], fields["named"], fields["degree_trials"] = solution, named, degree_trials
         fields["source"] = source if source is not None and source.rereadable else None
         fields["chosen_covariance"] = solution.covariance() if type(solution) is RidgeSolution else covariance
+
+    @classmethod
+    def of_arrays(cls, solution: Solution, x: Array, y: Array) -> LinearFit:
+        """A plain fit whose source is opened only if its rows are ever asked for."""
+        fit = object.__new__(cls)
+        fit.__dict__.update(solution=solution, named=False, _arrays=(x, y))
+        return fit
+
+    @cached_property
+    def source(self) -> Source | None:  # type: ignore[override]
+        return from_arrays(*self.__dict__["_arrays"])
 
     def residuals(self, data: Any = None) -> Array:
         """The response less the fitted value, for each row given; NaN for one with a missing value."""

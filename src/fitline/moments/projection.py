@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.kernels import double
+from fitline.kernels.combinations import DOUBLE, SINGLE
 from fitline.kernels.program import SHIFT
 from fitline.kernels.project import project
 from fitline.kernels.vector import Array
@@ -20,6 +21,7 @@ class Combination:
 
     coefficients: Array
     scales: Array
+    rough: bool = False  # whether float64 will do, which is three times as quick
 
 
 def residual(solution: Solution, *, scaled: bool = False) -> Combination:
@@ -40,7 +42,11 @@ def fitted(solution: Solution) -> Combination:
 
 def directions(solution: Solution) -> Combination:
     """Orthonormal under the rows' weights, so a row's leverage is its weight times their sum of squares."""
-    return Combination(solution.directions, np.ldexp(1.0 / solution.lengths, -solution.weight_exponent))
+    return Combination(
+        solution.directions,
+        np.ldexp(1.0 / solution.lengths, -solution.weight_exponent),
+        solution.can_be_rough,
+    )
 
 
 class Projection:
@@ -52,7 +58,10 @@ class Projection:
         self._coefficients = solution.moments.spread_over_layout(
             np.hstack([part.coefficients for part in parts])
         )
-        self._scales = np.concatenate([part.scales for part in parts])
+        scales = np.concatenate([part.scales for part in parts])
+        self._settings = np.array(
+            [scales, [SINGLE if part.rough else DOUBLE for part in parts for _ in part.scales]]
+        )
         self._n_listed = sum(len(part.scales) for part in listed)
         self.n_outputs = self._n_listed + (squared is not None)
 
@@ -60,7 +69,7 @@ class Projection:
         """The rows must be coded by the solution's levels."""
         if not project(
             rows.layout.program, rows.inputs(weighted=False), rows.n_rows, self._basis,
-            self._coefficients, self._scales, self._n_listed, out, first,
+            self._coefficients, self._settings, self._n_listed, out, first,
         ):  # fmt: skip
             raise rows.infinite_value()
 

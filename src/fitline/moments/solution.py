@@ -11,6 +11,7 @@ from fitline.kernels import matrices
 from fitline.kernels import solve as kernel
 from fitline.kernels.program import EXPONENT
 from fitline.kernels.vector import Array
+from fitline.moments.selection import Selection
 from fitline.moments.summary import Moments, Refinement
 
 PROMISED_DIGITS = 13
@@ -19,6 +20,7 @@ FINAL_ROUNDING = 9e-16
 PROMISED_ERROR = 0.99 * kernel.TOLERANCE - FINAL_ROUNDING
 # A column gets a stand-in when the parts that cancel in it are this many times the size of what is left.
 CANCELLATION = 100.0
+MANY_ROWS = 2000
 
 
 def scaled_up(value: float, exponent: int) -> float:
@@ -34,11 +36,14 @@ class Solution:
     units, where nothing overflows.
     """
 
-    def __init__(self, moments: Moments, *, penalised: bool = False) -> None:
-        self.moments, self.selection = moments, moments.selection
-        columns, combined, size = self.selection.columns, None, len(self.selection.names) + 1
+    def __init__(
+        self, moments: Moments, selection: Selection | None = None, *, penalised: bool = False
+    ) -> None:
+        """`selection` is that of the moments, for a caller who has it at hand."""
+        self.moments, self.selection = moments, selection or moments.selection
+        columns, combined = self.selection.columns, None
         if moments.refinement is not None:
-            targets = list(moments.refinement.targets)
+            targets, size = list(moments.refinement.targets), columns.shape[1]
             columns = np.repeat(columns + len(targets), 2, axis=0)
             columns[1, targets] = range(len(targets))
             combined = matrices.widened(np.eye(size))
@@ -48,7 +53,8 @@ class Solution:
             moments.design.plan.intercept, math.inf if penalised else float(moments.tally.n_rows),
             float(moments.tally.n), combined,
         )  # fmt: skip
-        self.rank = int(rank)
+        self.rank, self._is_scaled = int(rank), any(moments.basis[EXPONENT].tolist())
+        self._work.setflags(False)
 
     @property
     def digits(self) -> int:
@@ -64,14 +70,16 @@ class Solution:
     def scaled_coef(self) -> Array:
         return self._work[kernel.COEF, :-1]
 
-    @cached_property
+    @property
     def coef(self) -> Array:
-        return self.unscaled(self._work[kernel.COEF, :-1])
+        coef = self._work[kernel.COEF, :-1]
+        return self.unscaled(coef) if self._is_scaled else coef
 
-    @cached_property
+    @property
     def stderr(self) -> Array:
         """The classical standard errors."""
-        return self.unscaled(self._work[kernel.STDERR, :-1])
+        stderr = self._work[kernel.STDERR, :-1]
+        return self.unscaled(stderr) if self._is_scaled else stderr
 
     @cached_property
     def kept(self) -> Array:
@@ -94,7 +102,7 @@ class Solution:
 
     def unscaled(self, values: Array) -> Array:
         """Scaled values along the last axis, in units of the response per unit of each column; read-only."""
-        if any(self.moments.basis[EXPONENT].tolist()):
+        if self._is_scaled:
             with np.errstate(over="ignore"):
                 values = np.ldexp(values, self.exponents[-1] - self.exponents[:-1])
         values = values.view()
@@ -161,13 +169,19 @@ class Solution:
         least = 1e-6 * self.centred_lengths[column]
         return [self.selection.names[j] for j in range(first, column) if parts[j] > least > 0]
 
+    @cached_property
+    def _cancelled(self) -> Array:
+        """The columns that earlier ones so nearly explain that digits are lost in what is left."""
+        parts = np.abs(self.combinations(np.arange(self._work.shape[1]))[0]) @ self._work[kernel.NORM]
+        return parts > CANCELLATION * np.sqrt(self._work[kernel.PIVOT])  # type: ignore[no-any-return]
+
+    @property
+    def can_be_rough(self) -> bool:
+        """Whether working out the directions in float64 keeps 13 digits, and there are rows enough to gain by it."""
+        return self.moments.tally.n_rows >= MANY_ROWS and not self._cancelled[:-1][self.kept].any()
+
     def refinement(self) -> Refinement:
-        """Stand-ins for the columns whose digits cancelled in this solve."""
-        combinations = self.combinations(np.arange(self._work.shape[1]))[0]
-        parts = np.abs(combinations) @ self._work[kernel.NORM]
-        cancelled = parts > CANCELLATION * np.sqrt(self._work[kernel.PIVOT])
-        cancelled[-1] = True
+        """Stand-ins for the response, and for the columns whose digits cancelled in this solve."""
+        targets = [*np.flatnonzero(self._cancelled[:-1]).tolist(), len(self.selection.names)]
         # Rounded to float64, an exact relation's coefficients are often exact, and its residual then zero.
-        return Refinement(
-            tuple(np.flatnonzero(cancelled).tolist()), matrices.widened(combinations[cancelled])
-        )
+        return Refinement(tuple(targets), matrices.widened(self.combinations(targets)[0]))

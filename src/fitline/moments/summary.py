@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.kernels import program
+from fitline.kernels.products import EXACT
 from fitline.kernels.sums import NO_COMBINATIONS, sum_products
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
@@ -94,19 +95,24 @@ class Moments:
         return spread
 
 
-def same_rows(a: Moments, b: Moments) -> bool:
-    """Whether two summaries in one basis agree to within their rounding."""
-    a, b = a.unrefined(), b.unrefined()
-    gap, slack = np.abs((a.sums - b.sums).sum(axis=0)), a.slack + b.slack
-    return a.tally[:3] == b.tally[:3] and bool((gap <= 4 * np.outer(slack, slack)).all())
+def same_rows(fitted: Moments, fingerprint: Moments) -> bool:
+    """Whether some rows' fingerprint, in a fit's basis, agrees with its sums to within their rounding."""
+    fitted, ends = fitted.unrefined(), [0, fitted.layout.response]
+    gap, slack = (
+        (fitted.sums[:, ends] - fingerprint.sums[:, ends]).sum(axis=0),
+        fitted.slack + fingerprint.slack,
+    )
+    return fitted.tally[:3] == fingerprint.tally[:3] and bool(
+        (np.abs(gap) <= 4 * np.outer(slack[ends], slack)).all()
+    )
 
 
 def summarise(
-    rows: Rows, basis: Array | None = None, combinations: Array = NO_COMBINATIONS, *, exact: bool = True
+    rows: Rows, basis: Array | None = None, combinations: Array = NO_COMBINATIONS, *, effort: int = EXACT
 ) -> Moments:
     """The moments of some rows, in a basis of their own unless one is given."""
     sums, slack, basis, kept, missing = sum_products(
-        rows.layout.program, rows.inputs(), len(rows.multipliers), rows.n_rows, basis, combinations, exact
+        rows.layout.program, rows.inputs(), len(rows.multipliers), rows.n_rows, basis, combinations, effort
     )
     if kept < 0:
         raise rows.infinite_value()
