@@ -13,6 +13,7 @@ from fitline.kernels.vector import Array
 from fitline.methods.distributions import critical_t
 from fitline.methods.line import require_line
 from fitline.methods.linear import LinearResults
+from fitline.methods.per_row import PerRow
 from fitline.moments.design import Design
 from fitline.moments.figures import Figures, raw_sums, root, with_formula
 from fitline.moments.reading import Reading, rows_at_a_time
@@ -20,7 +21,7 @@ from fitline.moments.rows import Rows, as_floats
 from fitline.sources import Numbers, Role, Source, from_arrays
 
 
-class Calibration:
+class Calibration(PerRow):
     """The x at which the line reaches each reading, and the x at which its prediction band does.
 
     A reading is a value of the response's column, to which any transform in the formula is applied. It is the
@@ -36,6 +37,7 @@ class Calibration:
         _check(results, replicates, weights)
         solution, design = results.solution, results.design
         response = with_formula(design, f"{design.response.source} ~ 1")
+        self.rows_at_a_time = rows_at_a_time(8)
         self._design, self._weights = Design(response.plan, response.kinds), weights
 
         # From the means, in units of x's spread and of the scaled response, nothing cancels or overflows.
@@ -65,19 +67,17 @@ class Calibration:
                 "no finite interval holds x: lower and upper are infinite. Gather more data, over a wider range."
             )
 
-    def __call__(self, readings: Array) -> dict[str, Array]:
+    def __call__(self, readings: Array) -> dict[str, Array]:  # type: ignore[override]
         return self.of(from_arrays(readings, names=self._design.response.columns))
 
     def of(self, source: Source) -> dict[str, Array]:
-        return self.named(self.reading(source).per_row(len(self.COLUMNS), self.fill, rows_at_a_time(8)))
+        return self.named(self.reading(source).per_row(len(self.COLUMNS), self.fill, self.rows_at_a_time))
 
     def reading(self, source: Source) -> Reading:
         also: dict[str, Role] = {} if self._weights is None else {self._weights: "number"}
         return Reading.of(source, self._design, also=also)
 
-    def named(self, out: Array) -> dict[str, Array]:
-        return dict(zip(self.COLUMNS, out, strict=True))
-
+    @np.errstate(over="ignore", invalid="ignore")
     def fill(self, rows: Rows, out: Array, first: int) -> None:
         readings = as_floats(rows.variables[-1])
         if np.isinf(readings).any():

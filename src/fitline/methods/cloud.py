@@ -51,10 +51,10 @@ class Ruler(NamedTuple):
         return scaled
 
     def edges(self) -> Array:
-        return np.ldexp(self.first + np.arange(self.size + 1.0), self.exponent)  # type: ignore[no-any-return]
+        return np.ldexp(self.first + np.arange(self.size + 1.0), self.exponent)
 
     def centres(self) -> Array:
-        return np.ldexp(self.first + (np.arange(self.size) + 0.5), self.exponent)  # type: ignore[no-any-return]
+        return np.ldexp(self.first + (np.arange(self.size) + 0.5), self.exponent)
 
 
 @dataclass(frozen=True)

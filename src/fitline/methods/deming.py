@@ -70,7 +70,7 @@ def _slope(xx: Array | np.float64, yy: Array | np.float64, xy: Array | np.float6
     excess = yy - ratio * xx
     larger = np.abs(excess) + np.sqrt(excess * excess + 4 * ratio * xy * xy)
     with np.errstate(all="ignore"):
-        return np.where(excess > 0, larger / (2 * xy), 2 * ratio * xy / larger)
+        return np.where(excess > 0, larger / (2 * xy), 2 * ratio * xy / larger)  # type: ignore[no-any-return]
 
 
 def _jackknife(fit: LinearResults, line: Figures, ratio: float, fitted: FittedRows) -> tuple[float, float]:

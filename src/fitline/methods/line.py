@@ -41,6 +41,8 @@ def require_line(fit: Estimates, what: str, *, intercept: bool = True) -> None:
             f"{what} needs a straight line in one predictor, which must be numeric, but this fit is "
             f"{fit.formula!r}."
         )
+    if math.isinf(fit.slope):
+        raise FitlineError(f"{what} needs a slope within the range of float64. Use other units.")
     if intercept and not fit.design.plan.intercept:
         raise FitlineError(f"{what} needs an intercept, but this fit is {fit.formula!r}.")
 
@@ -78,7 +80,7 @@ def reverse(fit: LinearResults, source: Source | None) -> tuple[Solution, Covari
         return solution, None
     # A covariance keeps its number of lags only in its note.
     lags = re.search(r"([\d,]+) lag", robust.notes[0]) if robust.label == "HAC" and robust.notes else None
-    sandwich = Sandwich(robust.label, int(lags[1].replace(",", "")) if lags else None)  # type: ignore[arg-type]
+    sandwich = Sandwich(robust.label, int(lags[1].replace(",", "")) if lags else None)
     return solution, sandwich.covariance(solution, source)
 
 

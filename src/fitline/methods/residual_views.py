@@ -134,7 +134,8 @@ def trend(points: Points) -> tuple[Array, Array]:
     if len(x) < 8:
         return x, totals / counts
     shares = (np.cumsum(counts) - counts / 2) / counts.sum()
-    grid = np.linspace(*np.interp([0.002, 0.998], shares, x), 60)
+    first, last = np.interp([0.002, 0.998], shares, x)
+    grid = np.linspace(first, last, 60)
     at, reach = np.interp(grid, x, shares), max(0.45 * counts.sum() ** -0.2, 0.04)
     widths = (
         np.maximum(np.interp(at + reach, shares, x) - np.interp(at - reach, shares, x), np.ptp(grid) / 15) / 2

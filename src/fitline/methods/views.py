@@ -81,7 +81,7 @@ class Curves:
             return None
         place_of = {str(level): place for place, level in enumerate(self.levels)}
         places = np.array([*(place_of.get(str(value), np.nan) for value in rows.levels[0].values), np.nan])
-        return places[rows.codes[rows.layout.sparse.index(Block((), (0,)))]]  # type: ignore[no-any-return]
+        return places[rows.codes[rows.layout.sparse.index(Block((), (0,)))]]
 
     def positions(self, rows: Rows) -> Array:
         if self.axis is None:
@@ -129,7 +129,7 @@ class Curves:
         variables = self.fit.design.plan.variables
         if len(variables) == 1:
             return grid
-        return grid[np.isfinite([variable.evaluate(lambda _: grid) for variable in variables]).all(axis=0)]  # type: ignore[no-any-return]
+        return grid[np.isfinite([variable.evaluate(lambda _: grid) for variable in variables]).all(axis=0)]
 
 
 def added_variables(fit: Estimates, fitted: FittedRows, columns: Sequence[int]) -> list[Cloud]:

@@ -18,7 +18,7 @@ from fitline.methods.line import exact_sse, is_plain_line
 from fitline.methods.linear import LinearResults
 from fitline.methods.prediction import Intervals, Predictions
 from fitline.moments import projection
-from fitline.moments.figures import Figures, Sums, as_given, as_written, exactly, raw_sums
+from fitline.moments.figures import Figures, Sums, as_given, as_written, exactly, raw_coefficients, raw_sums
 from fitline.moments.projection import Combination, Projection
 from fitline.moments.reading import rows_at_a_time
 from fitline.moments.rows import Rows, as_floats
@@ -75,6 +75,11 @@ def work(fit: LinearResults, fitted: FittedRows | None, at: Source | None, exact
     points = [] if at is None else _points(fit, at)
     if len(kept) > MOST_TERMS:
         return Working(fit, names, coef, exact_sse(fit), [], [], points)
+    if len(kept) == len(fit.coef):
+        coef = [
+            precise if rounded else rounded
+            for rounded, precise in zip(coef, raw_coefficients(fit.solution), strict=True)
+        ]
     places = [*kept, len(fit.coef)]
     sums = np.array(raw_sums(fit.solution.moments))[np.ix_(places, places)].tolist()
     columns = _Columns(fit)
@@ -115,16 +120,12 @@ class _Columns:
         given = as_given(solution.moments, exactly(values[3 : 3 + self._size]))[:-1][solution.kept]
         # A variable itself is known exactly, which the shifted columns are not.
         terms = [term for term, kept in zip(solution.selection.terms, solution.kept, strict=True) if kept]
-        variables = np.frompyfunc(as_written, 1, 1)(values[3 + self._size :])
+        variables = [list(map(as_written, row)) for row in values[3 + self._size :].tolist()]
         for column, term in zip(given, terms, strict=True):
-            product = math.prod(variables[index] ** power for index, power in term.powers) * np.ones(
-                len(column), object
-            )
-            column[:] = (
-                np.where(2 * np.abs(column) > np.abs(product), product, Fraction(0))
-                if term.factors
-                else product
-            )
+            for row, near in enumerate(column):
+                product = math.prod(variables[index][row] ** power for index, power in term.powers)
+                is_other_level = term.factors and 2 * abs(near) < abs(product)
+                column[row] = 0 if is_other_level else product
         rows = []
         for (weight, fitted, error), columns, y in zip(
             values[:3].T.tolist(), given.T, variables[-1], strict=True
@@ -160,7 +161,7 @@ def _places(value: float) -> int:
 def _points(fit: LinearResults, at: Source) -> list[WorkedPoint]:
     has_interval = fit.covariance.df > 0
     kind = "prediction" if fit.design.weights is None else "confidence"
-    predictions = Intervals(fit, kind, 0.95) if has_interval else Predictions(fit)  # type: ignore[arg-type]
+    predictions = Intervals(fit, kind, 0.95) if has_interval else Predictions(fit)
     answers = predictions.of(at)
     if not 0 < answers.shape[1] <= MOST_POINTS or not np.isfinite(answers[0]).all():
         raise FitlineError(f"at= takes 1 to {MOST_POINTS} points, with no value missing.")
@@ -171,9 +172,13 @@ def _points(fit: LinearResults, at: Source) -> list[WorkedPoint]:
             row.columns for row in of.worked(predictions.reading(at).fold(of, lambda a, b: np.hstack([a, b])))
         ]
     return [
-        WorkedPoint(own, Fraction(value), (rest[0], rest[1]) if rest else None, bool(rest and rest[2]))
+        WorkedPoint(own, Fraction(value), _interval(rest[:2]), bool(rest and rest[2]))
         for own, (value, *rest) in zip(columns, answers.T.tolist(), strict=True)
     ]
+
+
+def _interval(ends: list[float]) -> tuple[float, float] | None:
+    return (ends[0], ends[1]) if ends and np.isfinite(ends).all() else None
 
 
 def _in_fractions(working: Working, decimals: list[int] | None) -> Working:

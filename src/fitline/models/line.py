@@ -26,7 +26,7 @@ class LineVerbs(Fit, LinearResults):
 
         line.require_line(self, "The reverse fit", intercept=False)
         rows = own_rows(self, data)
-        source = rows and rows.source
+        source = None if rows is None else rows.source
         if rows and rows.checked and self.chosen_covariance:
             rows.fold(lambda _: None, lambda *_: None)  # refuses rows that have changed
         solution, covariance = line.reverse(self, source)

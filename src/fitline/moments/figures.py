@@ -16,7 +16,9 @@ from fitline.formula import bind, parse
 from fitline.kernels import double
 from fitline.kernels.basis import exponent_for
 from fitline.kernels.program import BASIS_ROWS, EXPONENT, LEAST, MOST, ORIGIN, SHIFT
+from fitline.kernels.vector import Array
 from fitline.moments.design import Design
+from fitline.moments.solution import Solution
 from fitline.moments.summary import Moments, Tally
 
 Sums: TypeAlias = list[list[Fraction]]
@@ -42,7 +44,7 @@ def root(value: Fraction) -> Fraction:
 
 
 def exactly(values: Array) -> Array:
-    return np.frompyfunc(Fraction, 1, 1)(values)  # type: ignore[no-any-return]
+    return np.vectorize(Fraction, [object])(values)  # type: ignore[no-any-return]
 
 
 def as_given(moments: Moments, values: Array) -> Array:
@@ -52,6 +54,17 @@ def as_given(moments: Moments, values: Array) -> Array:
         values[target] -= Fraction(sign * moments.basis[SHIFT, variable]) * values[source]
     exponents = moments.layout.exponents(moments.basis)[selection.columns[0]]
     return values * np.array([[TWO**exponent] for exponent in exponents.tolist()])  # type: ignore[no-any-return]
+
+
+def raw_coefficients(solution: Solution) -> list[Fraction]:
+    """A full-rank solution's coefficients, with the digits that rounding them to float64 loses."""
+    basis, exponents = solution.moments.basis, solution.exponents.tolist()
+    residual = exactly(solution.combinations([len(exponents) - 1])).sum(axis=0)[0]
+    for variable, target, source, sign in reversed(solution.selection.steps.tolist()):
+        residual[source] += Fraction(sign * basis[SHIFT, variable]) * residual[target]
+    return [
+        -value * TWO ** (exponents[-1] - own) for value, own in zip(residual[:-1], exponents, strict=False)
+    ]
 
 
 def raw_sums(moments: Moments) -> Sums:

@@ -107,9 +107,9 @@ def show_dates(axis: Any) -> None:
     """Mark an axis in days since 1970-01-01, which is also matplotlib's own count, with dates."""
     from matplotlib import dates
 
-    locator = dates.AutoDateLocator(minticks=3, maxticks=8)
+    locator = dates.AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
     axis.set_major_locator(locator)
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
 def check_format(path: str | os.PathLike[str]) -> None:

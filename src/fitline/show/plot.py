@@ -47,9 +47,8 @@ def plot(
         what = "Residuals" if residuals else "Plots of several predictors"
         raise FitlineError(f"{what} need the rows, which this fit does not have. Pass them as data=.")
     if curves is not None:
-        return CurvePlot(curves, rows and curves.cloud(rows), level, at).draw(
-            ax, residuals=residuals, both=both
-        )
+        scatter = None if rows is None else curves.cloud(rows)
+        return CurvePlot(curves, scatter, level, at).draw(ax, residuals=residuals, both=both)
     if at is not None:
         raise FitlineError(
             "at= marks a prediction on the plot of a single predictor. For several, use predict."

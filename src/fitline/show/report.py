@@ -33,8 +33,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# With a palette, a picture takes a third of the bytes, which keeps the largest report well under 2 MB.
+# With a palette, a picture takes a third of the bytes.
 PALETTE = 255
+# A crowded picture is drawn coarser until it is this small. Sixteen panels then take 1.6 MB in base 64.
+BYTES_PER_SQUARE_INCH = 5400
+RESOLUTIONS = (170, 130, 100, 72)
 
 
 class Picture(NamedTuple):
@@ -118,9 +121,13 @@ def _picture(ax: Axes, description: str) -> Picture:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from PIL import Image
 
-    figure, png = ax.get_figure(root=True), io.BytesIO()
+    figure = ax.get_figure(root=True)
     assert figure is not None
-    figure.set_dpi(170)
-    pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
-    Image.frombytes("RGBA", size, pixels).convert("RGB").quantize(PALETTE).save(png, "png")
+    for dpi in RESOLUTIONS:
+        figure.set_dpi(dpi)
+        pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
+        png = io.BytesIO()
+        Image.frombytes("RGBA", size, pixels).convert("RGB").quantize(PALETTE).save(png, "png")
+        if png.tell() <= BYTES_PER_SQUARE_INCH * figure.get_size_inches().prod():
+            break
     return Picture(base64.b64encode(png.getvalue()).decode(), description)

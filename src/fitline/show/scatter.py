@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -34,12 +34,12 @@ def draw_cloud(ax: Axes, cloud: Cloud) -> tuple[Artist, str]:
 def draw_points(ax: Axes, points: Points, among: Points, colour: str = GREY, marker: str = "o") -> None:
     """A dot's area is in proportion to its count, on a scale set by all the points that these are `among`."""
     size = float(np.clip(1500 / len(among.x) ** 0.8, 6, 30))
-    areas = np.maximum(points.counts * min(size, LARGEST_DOT / among.counts.max()), 4)
+    areas = np.maximum(points.counts * min(size, LARGEST_DOT / among.counts.max()), 6)
     alpha = 0.7 if len(among.x) < 300 else 0.45
     ax.scatter(points.x, points.y, areas, colour, marker=marker, alpha=alpha, linewidths=0, zorder=2)
 
 
-def key(colour: str, marker: str = "o", line: str = "") -> Artist:
+def key(colour: str, marker: str = "o", line: Literal["", "-"] = "") -> Artist:
     from matplotlib.lines import Line2D
 
     return Line2D([], [], color=colour, marker=marker, linestyle=line, markersize=5)

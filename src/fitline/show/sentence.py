@@ -46,7 +46,9 @@ def _reading(fit: Estimates, what: str) -> str:
     levels = " For a category, it is the difference from the baseline." * bool(
         plan.factors and plan.intercept
     )
-    return f"Each coefficient is the change in {what} for one unit more of its term, with the others held fixed.{levels}"
+    return (
+        f"Each coefficient is the change in {what} per unit of its term, with the others held fixed.{levels}"
+    )
 
 
 def _effect(fit: LinearResults) -> str:
@@ -59,7 +61,8 @@ def _effect(fit: LinearResults) -> str:
     direction = (
         ("days earlier", "days later") if fit.design.is_date(fit.design.response) else ("lower", "higher")
     )
-    return f"On average, {y} is {number(abs(fit.slope))} {direction[fit.slope > 0]} {_step(fit)}{_doubt(lower, upper, 0)}"
+    change = f"{number(abs(fit.slope))} {direction[fit.slope > 0]}"
+    return f"On average, {y} is {change} {_step(fit)}{_doubt(lower, upper, 0)}"
 
 
 def _closeness(fit: LinearResults) -> str:
@@ -77,7 +80,8 @@ def _odds(fit: LogisticResults) -> str:
     with np.errstate(over="ignore"):
         ratio, lower, upper = np.exp([fit.slope, *fit.conf_int()[-1]]).tolist()
     digits = min(3 - int(math.log10(abs(fit.slope))), 15) if 0 < abs(fit.slope) < 0.01 else 4
-    return f"The odds that {event} are multiplied by {number(ratio, digits)} {_step(fit)}{_doubt(lower, upper, 1, digits)}"
+    doubt = _doubt(lower, upper, 1, digits)
+    return f"The odds that {event} are multiplied by {number(ratio, digits)} {_step(fit)}{doubt}"
 
 
 def _ranking(fit: LogisticResults) -> str:

@@ -80,7 +80,7 @@ def scatter(fit: HoldsRows, width: int, height: int) -> list[str] | None:
 
 def _cells(values: Array, first: float, last: float, count: int) -> Array:
     shares = (values / 2 - first / 2) / (last / 2 - first / 2) if last != first else np.full(len(values), 0.5)
-    return np.clip(shares * count, 0, count - 1).astype(int)  # type: ignore[no-any-return]
+    return np.clip(shares * count, 0, count - 1).astype(int)
 
 
 def _ends(least: float, most: float, are_dates: bool) -> tuple[str, str]:

@@ -29,9 +29,9 @@ class GeneralSteps(Steps):
         super().__init__(working)
         self._first = int(self.design.plan.intercept)
         self._indexes = range(1 - self._first, len(working.coef) + 1 - self._first)
-        self._coefs = Numerals(min(self.fitted.digits + 1, 17), working.exact_coef)
-        self._sums = Numerals(self.fitted.digits + 2, working.exact_sums)
         self._is_delicate = self.fitted.digits > CANCELLING_DIGITS + 2
+        self._coefs = Numerals(self.fitted.digits + 1 + 2 * self._is_delicate, working.exact_coef)
+        self._sums = Numerals(self.fitted.digits + 2, working.exact_sums)
         self.fitted = replace(self.short, digits=self.short.digits + _digits_in_common(working))
 
     def steps(self) -> Iterator[Step]:
@@ -123,8 +123,8 @@ class GeneralSteps(Steps):
         return self._coefs.sum(zip(self.working.coef, factors, strict=True))
 
     def _predictions(self) -> Iterator[Block]:
-        values = Numerals(max(self._sums.digits, DATA_DIGITS), self._coefs.exact)
+        values = Numerals(max(self._sums.digits + 2, DATA_DIGITS), self._coefs.exact)
         for point in self.working.points:
             worked = f"{self._products(point.columns, values)} = " if point.columns else ""
-            yield Formulas(f"ŷ = {worked}{self.fitted.result(point.fitted)}")
+            yield Formulas(f"ŷ = {worked}{self.predicted(point, self._coefs.digits)}")
             yield from self.about_prediction(point)

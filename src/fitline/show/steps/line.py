@@ -76,7 +76,7 @@ class LineSteps(Steps):
         return Step("Set both derivatives to zero", [Prose(chain_rule), formulas])
 
     def _normal_equations(self) -> Step:
-        line = self.line
+        line, sign = self.line, "-" if self.line.mean_x < 0 else "+"
         sums = {
             "x": (self.sum_x, self.of_x),
             "y": (self.sum_y, self.of_y),
@@ -98,7 +98,7 @@ class LineSteps(Steps):
             Formulas(*worked),
             Prose("So there are two equations for a and b."),
             Formulas(
-                f"{self.of_y(line.mean_y)} = a {'-' if line.mean_x < 0 else '+'} {self.of_x.factor(abs(line.mean_x))} b",
+                f"{self.of_y(line.mean_y)} = a {sign} {self.of_x.factor(abs(line.mean_x))} b",
                 f"{self.of_xy(self.xy)} = {self.of_x.sum([(line.mean_x, 'a')])} + {self.of_xx.factor(self.xx)} b",
             ),
         ]
@@ -135,12 +135,14 @@ class LineSteps(Steps):
         if not line.var_y:
             return Step("The slope", [*blocks, Prose("As y does not vary, the correlation is undefined.")])
         r, about = line.cov / (self.sd_x * self.sd_y), "≈" if shown.exact else "="
-        sd_x, sd_y = rough(self.sd_x), rough(self.sd_y)
+        sd_x, sd_y, cov = rough(self.sd_x), rough(self.sd_y), shown(line.cov)
         formulas = Formulas(
             f"ssub{{x}} = sqrt{{var(x)}} = sqrt{{{shown(line.var_x)}}} {about} {sd_x}",
             f"ssub{{y}} = sqrt{{var(y)}} = sqrt{{{shown(line.var_y)}}} {about} {sd_y}",
-            f"r = frac{{cov(x, y)}}{{ssub{{x}} ssub{{y}}}} {about} frac{{{shown(line.cov)}}}{{{sd_x} · {sd_y}}} {about} {rough(r)}",
-            f"b = r frac{{ssub{{y}}}}{{ssub{{x}}}} {about} {rough(r)} · frac{{{sd_y}}}{{{sd_x}}} {about} {rough(self.b)}",
+            f"r = frac{{cov(x, y)}}{{ssub{{x}} ssub{{y}}}} {about} "
+            f"frac{{{cov}}}{{{sd_x} · {sd_y}}} {about} {rough(r)}",
+            f"b = r frac{{ssub{{y}}}}{{ssub{{x}}}} {about} "
+            f"{rough(r)} · frac{{{sd_y}}}{{{sd_x}}} {about} {rough(self.b)}",
         )
         prose = Prose("The same slope comes from the standard deviations and the correlation r.")
         return Step("The slope", [*blocks, prose, formulas])
@@ -196,9 +198,10 @@ class LineSteps(Steps):
             "at the point of means."
         )
         formulas = Formulas(
-            f"d = frac{{cov(x, y)}}{{var(y)}} = frac{{{slopes(line.cov)}}}{{{slopes(line.var_y)}}} = {slopes.result(d)}",
-            f"c = mean{{x}} - d mean{{y}} = {inputs(line.mean_x)} - {slopes.factor(d)} · {inputs.factor(line.mean_y)} = "
-            f"{heights.result(c)}",
+            f"d = frac{{cov(x, y)}}{{var(y)}} = "
+            f"frac{{{slopes(line.cov)}}}{{{slopes(line.var_y)}}} = {slopes.result(d)}",
+            f"c = mean{{x}} - d mean{{y}} = "
+            f"{inputs(line.mean_x)} - {slopes.factor(d)} · {inputs.factor(line.mean_y)} = {heights.result(c)}",
             f"r² = b d = {self.slopes.factor(self.b)} · {slopes.factor(d)} = {self.short.result(self.b * d)}",
         )
         return Step("The line of x on y", [Prose(prose), formulas])
@@ -206,5 +209,6 @@ class LineSteps(Steps):
     def _predictions(self) -> Iterator[Block]:
         for point in self.working.points:
             x = Numerals(DATA_DIGITS, self.slopes.exact).factor(point.columns[1])
-            yield Formulas(f"ŷ = a + b x = {self._line_at(f'· {x}')} = {self.fitted.result(point.fitted)}")
+            worked = self._line_at(f"· {x}")
+            yield Formulas(f"ŷ = a + b x = {worked} = {self.predicted(point, self.slopes.digits)}")
             yield from self.about_prediction(point)

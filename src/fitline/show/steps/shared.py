@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 from fitline.methods.working import WorkedPoint, WorkedRow, Working
 from fitline.show.steps.document import Block, Formulas, Name, Prose, Step, Table
-from fitline.show.steps.numerals import FEWEST_DIGITS, Numerals, decimal
+from fitline.show.steps.numerals import FEWEST_DIGITS, Numerals, decimal, digits_lost
 from fitline.show.summary import equation_digits
 
 DATA_DIGITS = 15
@@ -92,9 +93,18 @@ class Steps:
         sse, n = self.sse, self.fit.n
         return f"MSE = frac{{SSE}}{{n}} = frac{{{self.short(sse)}}}{{{n}}} = {self.short.result(sse / n)}"
 
+    def predicted(self, point: WorkedPoint, coef_digits: int) -> str:
+        """To no more digits than are left when the terms, as they are shown, have cancelled."""
+        terms = (abs(coef * value) for coef, value in zip(self.working.coef, point.columns, strict=False))
+        lost = int(digits_lost(sum(terms, Fraction(0)), point.fitted))
+        return replace(self.fitted, digits=max(min(self.fitted.digits, coef_digits - lost), 2)).result(
+            point.fitted
+        )
+
     def about_prediction(self, point: WorkedPoint) -> Iterator[Block]:
         if point.interval is not None:
-            lower, upper = (decimal(Fraction(end), self.fitted.digits - 2) for end in point.interval)
+            digits = 4 + int(digits_lost(point.fitted, Fraction(point.interval[1]) - point.fitted))
+            lower, upper = (decimal(Fraction(end), digits) for end in point.interval)
             what = "a new observation" if self.design.weights is None else "the mean"
             beyond = " This point lies outside the data that was fitted." * point.extrapolated
             yield Prose(f"The 95% interval for {what} there is {lower} to {upper}.{beyond}")
