@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from fitline.errors import DataError, FitlineError, FitlineWarning, FormulaError, ModelFileError
 
 if TYPE_CHECKING:
+    from fitline.api.figures import from_summary, from_sums
     from fitline.api.fitting import compare, fit, fit_logistic
+    from fitline.api.many import fit_groups, fit_many, fit_rolling
     from fitline.models.linear import LinearFit, merge
     from fitline.models.logistic import LogisticFit
     from fitline.models.saving import load

@@ -57,7 +57,9 @@ def test_galtons_line():
 
 
 def test_help_and_version_load_no_numerical_library():
-    code = "import sys, atexit; atexit.register(lambda: print('numpy' in sys.modules)); import fitline.__main__"
+    code = (
+        "import sys, atexit; atexit.register(lambda: print('numpy' in sys.modules)); import fitline.__main__"
+    )
     for flags, expected in (
         (["fit", "--help"], "--cluster"),
         (["--version"], f"fitline {fitline.__version__}"),
@@ -314,3 +316,20 @@ def test_ctrl_c_stops_at_once():
         process.stdin.close()
         assert (process.wait(30), process.stderr.read()) == (130, b"Interrupted.\n")
         assert time.monotonic() - started < 10
+
+
+@pytest.mark.parametrize(
+    ("text", "xs"),
+    [
+        ("x\n1,5\n2,5\n", [1.5, 2.5]),
+        ("x\n1 000.5\n2 000.5\n", [1000.5, 2000.5]),
+        ("x\nname,x\na,3\nb,4\n", [3, 4]),
+        ("x\n6\n", [6]),
+    ],
+)
+def test_new_rows_in_a_file_of_one_column(text, xs):
+    run("fit", "line.csv", "--save", "m.json")
+    Path("new.csv").write_text(text)
+    assert [row["fit"] for row in strict("predict", "m.json", "new.csv")] == pytest.approx(
+        [1.4 + x for x in xs]
+    )

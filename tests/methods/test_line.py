@@ -11,7 +11,6 @@ from scipy import stats
 
 import fitline
 from fitline import DataError, FitlineError, FitlineWarning
-from fitline.methods.calibration import Calibration
 
 CARS = table("cars_calibration")
 WEIGHTS = 1 + np.arange(50) % 3
@@ -94,7 +93,7 @@ def test_calibration_follows_its_input(cars):
     assert list(found.index) == ["a", "b"]
     assert found.loc["a"].round(1).tolist() == [29.9, 21.8, 39.3]
     assert found.loc["b"].isna().all()
-    assert Calibration(cars, 0.95, 1)(np.array([100.0]))["x"][0] == found.x["a"]
+    assert cars.calibrate(np.array([100.0]))["x"][0] == found.x["a"]
 
 
 def test_a_reading_is_transformed_like_the_response():

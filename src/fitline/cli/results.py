@@ -31,7 +31,7 @@ def rendered(model: Fit, extras: dict[str, Any], level: float, as_json: bool) ->
         )
     equation, rest = summary_text(model, most_terms=None, level=level).split("\n\n", 1)
     blocks = [click.style(equation, bold=True), rest, *(_text(extra, level) for extra in extras.values())]
-    if sys.stdout.isatty():
+    if sys.stdout.isatty() and sys.stdout.encoding.lower().startswith("utf"):
         from fitline.show.terminal import scatter
 
         if lines := scatter(model, min(shutil.get_terminal_size().columns, SCATTER_WIDTH), SCATTER_HEIGHT):

@@ -8,7 +8,7 @@ from numbers import Integral
 
 import numpy as np
 
-from fitline.errors import DataError, FitlineError, warn
+from fitline.errors import FitlineError, warn
 from fitline.kernels.vector import Array
 from fitline.methods.distributions import critical_t
 from fitline.methods.line import require_line
@@ -18,7 +18,7 @@ from fitline.moments.design import Design
 from fitline.moments.figures import Figures, raw_sums, root, with_formula
 from fitline.moments.reading import Reading, rows_at_a_time
 from fitline.moments.rows import Rows, as_floats
-from fitline.sources import Numbers, Role, Source, from_arrays
+from fitline.sources import Role, Source
 
 
 class Calibration(PerRow):
@@ -67,9 +67,6 @@ class Calibration(PerRow):
                 "no finite interval holds x: lower and upper are infinite. Gather more data, over a wider range."
             )
 
-    def __call__(self, readings: Array) -> dict[str, Array]:  # type: ignore[override]
-        return self.of(from_arrays(readings, names=self._design.response.columns))
-
     def of(self, source: Source) -> dict[str, Array]:
         return self.named(self.reading(source).per_row(len(self.COLUMNS), self.fill, self.rows_at_a_time))
 
@@ -86,25 +83,13 @@ class Calibration(PerRow):
         # The limits are x + d, where (slope d)² = variance + 2 lean d + of_slope d².
         (of_height, of_both), (_, of_slope) = self._band
         lean = of_both + x * of_slope
-        variance = self._noise / self._weights_of(rows) + of_height + x * (of_both + lean)
+        variance = self._noise / rows.new_weights(self._weights) + of_height + x * (of_both + lean)
         if self._strength <= 0:
             lower, upper = x - np.inf, x + np.inf
         else:
             reach = np.sqrt(lean * lean + self._strength * np.maximum(variance, 0.0))
             lower, upper = x + (lean - reach) / self._strength, x + (lean + reach) / self._strength
         out[:, first : first + rows.n_rows] = self._mean_x + self._unit_x * np.stack([x, lower, upper])
-
-    def _weights_of(self, rows: Rows) -> Array | float:
-        if self._weights is None:
-            return 1.0
-        column = rows.batch.columns[self._weights]
-        assert isinstance(column, Numbers)
-        weights = as_floats(column)
-        if (weights <= 0).any():
-            raise DataError(
-                f"The weight in {rows.batch.locate(int((weights <= 0).argmax()))} must be above zero."
-            )
-        return weights
 
 
 def _check(results: LinearResults, replicates: float, weights: str | None) -> None:

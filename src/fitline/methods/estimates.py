@@ -29,6 +29,7 @@ class Covariance:
     spread: float | Array
     df: float
     notes: tuple[str, ...] = ()
+    lags: int | None = None
 
     def times(self, columns: Array) -> Array:
         return self.spread @ columns if isinstance(self.spread, np.ndarray) else self.spread * columns
@@ -140,7 +141,8 @@ class Estimates:
     def conf_int(self, level: float = 0.95) -> Array:
         """A row (lower, upper) for each coefficient."""
         reach = critical_t(level, self.covariance.df) * self.stderr
-        return np.column_stack([self.coef - reach, self.coef + reach])
+        with np.errstate(invalid="ignore"):  # a coefficient beyond float64's range
+            return np.column_stack([self.coef - reach, self.coef + reach])
 
     def table(self, level: float = 0.95) -> pl.DataFrame:
         """A row for each term: `name`, `coef`, `stderr`, `t`, `p`, and the interval `lower` to `upper`."""

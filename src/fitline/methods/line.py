@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Integral, Real
@@ -78,10 +77,7 @@ def reverse(fit: LinearResults, source: Source | None) -> tuple[Solution, Covari
         solution = least_squares.least_squares(source, design)
     if robust is None or source is None:
         return solution, None
-    # A covariance keeps its number of lags only in its note.
-    lags = re.search(r"([\d,]+) lag", robust.notes[0]) if robust.label == "HAC" and robust.notes else None
-    sandwich = Sandwich(robust.label, int(lags[1].replace(",", "")) if lags else None)
-    return solution, sandwich.covariance(solution, source)
+    return solution, Sandwich(robust.label, robust.lags).covariance(solution, source)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from fitline.errors import DataError, FitlineError
+from fitline.errors import FitlineError
 from fitline.kernels import matrices
 from fitline.kernels.program import ORIGIN
 from fitline.kernels.vector import Array
@@ -18,7 +18,7 @@ from fitline.moments import projection
 from fitline.moments.projection import Combination, Projection
 from fitline.moments.reading import Reading, rows_at_a_time
 from fitline.moments.rows import Rows, as_floats
-from fitline.sources import Numbers, Role, Source
+from fitline.sources import Role, Source
 
 IntervalKind: TypeAlias = Literal["prediction", "confidence"]
 
@@ -96,7 +96,7 @@ class Intervals(Predictions):
     def fill(self, rows: Rows, out: Array, first: int) -> None:
         fit, lower, upper, outside = out[:, first : first + rows.n_rows]
         self._project.fill(rows, out, first)
-        variance = lower if self._noise is None else lower + self._noise / self._weights_of(rows)
+        variance = lower if self._noise is None else lower + self._noise / rows.new_weights(self._weights)
         reach = self._reach * np.sqrt(variance)
         np.subtract(fit, reach, out=lower)
         np.add(fit, reach, out=upper)
@@ -106,19 +106,6 @@ class Intervals(Predictions):
             values = as_floats(variable)
             beyond |= (values < least) | (values > most)
         outside[:] = beyond
-
-    def _weights_of(self, rows: Rows) -> Array | float:
-        if self._weights is None:
-            return 1.0
-        column = rows.batch.columns[self._weights]
-        assert isinstance(column, Numbers)
-        weights = as_floats(column)
-        if (weights <= 0).any():
-            row = int((weights <= 0).argmax())
-            raise DataError(
-                f"The weight is {weights[row]:g} in {rows.batch.locate(row)}; it must be above zero."
-            )
-        return weights
 
     def named(self, out: Array) -> dict[str, Array]:
         return super().named(out) | {"extrapolated": out[-1] > 0}

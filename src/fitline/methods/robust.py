@@ -193,4 +193,4 @@ def _newey_west(solution: Solution, reading: Reading, lags: int | None) -> Covar
 
     spread = reading.fold(stretch, join, max(scores.rows_at_a_time, 8 * reach)).total * n / solution.df_resid
     note = f"Standard errors are Newey-West, with {reach} lag(s), taking the rows in the order given."
-    return Covariance("HAC", spread, solution.df_resid, (note,))
+    return Covariance("HAC", spread, solution.df_resid, (note,), reach)

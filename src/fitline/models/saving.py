@@ -77,6 +77,7 @@ def to_document(fit: Fit) -> dict[str, Any]:
         document["covariance"] = {
             "label": covariance.label,
             "df": covariance.df,
+            "lags": covariance.lags,
             "notes": list(covariance.notes),
             "spread": spread,
         }
@@ -146,8 +147,9 @@ def _read_solution(fields: Fields) -> Solution:
 
 def _read_covariance(fields: Fields, rank: int) -> Covariance:
     spread = fields.numbers("spread", (rank, rank)) if fields.has("spread") else math.nan
+    lags = fields.count("lags") if fields.has("lags") else None
     label = fields.choice("label", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
-    return Covariance(label, spread, fields.count("df"), fields.texts("notes"))
+    return Covariance(label, spread, fields.count("df"), fields.texts("notes"), lags)
 
 
 def _finite(value: float) -> float | None:

@@ -60,6 +60,18 @@ class Rows:
     def counted(self, values: Array) -> Array:
         return values if self.counts is None else values * self.counts
 
+    def new_weights(self, column: str | None) -> Array | float:
+        """The weights of rows that were not fitted, whose variance is their reciprocal."""
+        if column is None:
+            return 1.0
+        weights = as_floats(_numbers(self.batch, column))
+        if (weights <= 0).any():
+            row = int((weights <= 0).argmax())
+            raise DataError(
+                f"The weight is {weights[row]:g} in {self.batch.locate(row)}; it must be above zero."
+            )
+        return weights
+
     def used(self) -> Array:
         """Which rows count toward a fit."""
         used = np.ones(self.n_rows, bool)

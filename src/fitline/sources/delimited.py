@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -37,7 +38,7 @@ class Delimited(Part):
     def __init__(self, file: TextFile, mentioned: Collection[str], options: ReadOptions) -> None:
         self._file, self.total = file, file.size
         text = file.decode(file.first.data, 1)
-        self._dialect = _dialect(text, options.get("sep"), file.label)
+        self._dialect = _dialect(text, options.get("sep"), mentioned, file.label)
         rows, self._head_lines = self._dialect.split(text, 1, file.place, file.first.is_last)
         layout = find_layout(rows[:_LAYOUT_ROWS], mentioned, options.get("header"), file.label)
         body = rows[layout.body :]
@@ -220,9 +221,9 @@ class _Parser:
             return None
 
 
-def _dialect(text: str, sep: str | None, label: str) -> Dialect:
+def _dialect(text: str, sep: str | None, mentioned: Collection[str], label: str) -> Dialect:
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")][:_SNIFFED_LINES]
-    if sep is None and lines:
+    if sep is None and lines and not _is_one_column(lines, mentioned):
         from clevercsv import Detector
 
         sample = "\n".join(lines)[:_SNIFFED_CHARACTERS] + "\n"
@@ -240,6 +241,16 @@ def _dialect(text: str, sep: str | None, label: str) -> Dialect:
         return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
 
     return max(Dialect(" "), Dialect(" ", wide_gaps=True), key=rows_of_one_width)
+
+
+def _is_one_column(lines: Sequence[str], mentioned: Collection[str]) -> bool:
+    """Whether the one wanted column's name is a whole line, so that blanks and commas below are in its cells."""
+    if len(mentioned) != 1:
+        return False
+    name = next(iter(mentioned)).strip().casefold()
+    whole = [line.strip().strip('"').casefold() for line in lines]
+    as_a_cell = re.compile(rf'(^|[,;|\t"]|  )\s*{re.escape(name)}\s*($|[,;|\t"]|  )')
+    return name in whole and not any(as_a_cell.search(line) for line in whole if line != name)
 
 
 def _has_row_names(body: Sequence[Row], n_names: int, sep: str) -> bool:
