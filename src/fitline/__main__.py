@@ -1,3 +1,3 @@
-from fitline.cli import main
+from fitline.cli import run
 
-main(prog_name="fitline")
+run()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+
 import click
 
 from fitline import __version__
@@ -30,3 +32,13 @@ for _command in (
     applying.merge,
 ):
     main.add_command(_command)
+
+
+def run() -> None:
+    """`main` as a process of its own."""
+    # Importing makes many objects and little garbage, and looking for it takes a tenth of a short run.
+    gc.set_threshold(200_000)
+    try:
+        main(prog_name="fitline")
+    finally:
+        gc.freeze()
