@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import logging
 import os
 import sys
 
@@ -21,6 +22,7 @@ def duration(seconds: float) -> str:
 def main(texts: list[str]) -> int:
     # Timings in this process are of a warm library; the start-up jobs cover the cold one.
     os.environ["FITLINE_JIT"] = "always"
+    logging.disable(logging.INFO)  # one peer turns on the chatter of another, which slows it
     failed = False
     print("| job | fitline | fastest peer | its time | ratio | goal | MB |\n|---|--:|---|--:|--:|--:|--:|")
     for group in GROUPS:

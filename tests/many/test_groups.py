@@ -232,11 +232,23 @@ def test_on_a_cluster(cluster):  # noqa: F811
         assert_exact(row, *lines[row["case"]])
 
 
+def test_many_scattered_keys():
+    data = sales(60_000, 9000)
+    expected = fit_groups("y ~ x", data, by="store").drop("store")
+    store = pl.col("store") + 3
+    for key in (store * 10**14, store / 7, store.cast(pl.String).str.zfill(20)):
+        assert_same_tables(
+            fit_groups("y ~ x", data.with_columns(store=key), by="store").drop("store"), expected
+        )
+
+
 def test_uncompiled(jit_mode):
     jit_mode("never")
     lines, data = hard_table()
     for row in fit_groups("y ~ x", data, by="case").iter_rows(named=True):
         assert_exact(row, *lines[row["case"]])
+    spread = np.tile([2**62, -5, -(2**63)], 6000)
+    assert fit_groups(spread, spread, by=spread)["group"].to_list() == [-(2**63), -5, 2**62]
     data, options = sales(), {"weights": "w", "counts": "c"}
     for row in fit_groups("y ~ x * kind", data, by="shift", **options).iter_rows(named=True):
         assert_equals_fit(row, "y ~ x * kind", data.filter(shift=row["shift"]), **options)

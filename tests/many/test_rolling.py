@@ -110,6 +110,14 @@ def test_forgetting_equals_fit_with_weights(options, half_life):
     assert_equals_refits(data, "y ~ x + z", fit_rolling("y ~ x + z", data, **options), **options)
 
 
+def test_a_response_that_stops_moving_fades_to_a_flat_line():
+    x = np.random.default_rng(0).normal(size=1500)
+    table = fit_rolling(x, np.where(np.arange(1500) < 20, x, 0.7), half_life=1)
+    assert set(table["status"][2:]) == {"ok"}
+    assert set(table["coef_Intercept"][200:]) == {0.7}
+    assert table["coef_x"][200:].abs().max() < 1e-24
+
+
 def test_forgetting_by_time_does_not_drift():
     data = prices(50_000)
     table = fit_rolling("y ~ hour", data, on="time", half_life="2d")

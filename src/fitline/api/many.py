@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack, cast
 
 import numpy as np
 import polars as pl
@@ -24,6 +24,7 @@ from fitline.moments.keys import series_of_numbers
 from fitline.sources import ReadOptions, Role, Source, from_arrays, open_source, with_columns
 from fitline.sources.columns import is_instance, is_ready
 from fitline.sources.memory import Table, as_frame, as_table, mismatched_lengths, shared_index
+from fitline.sources.partitioned import is_dask
 
 _STAND_IN = "(response)"
 _RESULTS = ("n", "r2", "sigma", "status")
@@ -185,51 +186,55 @@ def fit_many(
         "missing": missing,
     }
     if isinstance(x, str):
-        source, design, names, many = _open_columns(x, ys, data, responses, asked, options)
-        return _many_table(source, names, source, design, many)
-    if ys is None or data is not None or responses is not None:
+        opened = _open_columns(x, ys, data, responses, asked, options)
+    elif ys is None or data is not None or responses is not None:
         raise FitlineError(
             'Give a column per response, as in fit_many(x, ys), or a formula, as in fit_many("~ x", data).'
         )
-    predictors = from_arrays(x)
-    if predictors.n_rows is None:
-        raise DataError('With Dask, give fit_many a formula and one frame, as in fit_many("~ x", data).')
-    source, design = open_model(x, np.broadcast_to(1.0, predictors.n_rows), None, **asked, **options)  # type: ignore[arg-type]
-    table = as_table(ys) if not is_instance(ys, "numpy", "ndarray") or ys.dtype.names else None
-    matrix = _matrix(ys, table)
-    if table is None and matrix is None:
-        table = from_arrays(ys)  # type: ignore[assignment]
-    if (n_rows := len(matrix) if matrix is not None else table.n_rows) != predictors.n_rows:  # type: ignore[union-attr]
-        raise mismatched_lengths("x", predictors.n_rows, "ys", n_rows)
-    index = shared_index(source.index, ys, "ys")
-    if matrix is not None:
-        many = Responses({}, matrix)
     else:
-        assert table is not None
-        source = with_columns(source, {f"(ys) {name}": values for name, values in table.columns.items()})
-        many = Responses({f"(ys) {name}": _role(table, name) for name in table.names})
-    names = np.arange(len(many)) if table is None or as_table(ys) is None else _labels(ys, table)
-    return _many_table(Table({}, 0, index), names, source, design, many)
-
-
-def _many_table(like: Source, names: Any, source: Source, design: Design, many: Responses) -> Any:
-    if not len(many):
+        opened = _open_arrays(x, ys, asked, options)
+    if not len(opened.responses):
         raise DataError("There are no responses to fit. Give at least one numeric column.")
-    fits = fit_each_response(source, design, many)
-    return _table(like, [("response", names)], {"n": fits.n} | fits.columns(), per_row=False)
+    fits = fit_each_response(opened.source, opened.design, opened.responses)
+    return _table(opened.like, [("response", opened.names)], {"n": fits.n} | fits.columns(), per_row=False)
+
+
+class _Many(NamedTuple):
+    source: Source
+    design: Design  # its response is a column of ones
+    responses: Responses
+    names: Any
+    like: Source  # decides the type of the result
+
+
+def _open_arrays(x: Any, ys: Any, asked: dict[str, Any], options: ReadOptions) -> _Many:
+    if (n_rows := from_arrays(x).n_rows) is None or is_dask(ys):
+        raise DataError('With Dask, give fit_many a formula and one frame, as in fit_many("~ x", data).')
+    source, design = open_model(x, np.broadcast_to(1.0, n_rows), None, **asked, **options)
+    named, matrix = as_table(ys), _matrix(ys)
+    table = named or (None if matrix is not None else cast(Table, from_arrays(ys)))
+    if (length := len(matrix) if table is None else table.n_rows) != n_rows:
+        raise mismatched_lengths("x", n_rows, "ys", length)
+    like = Table({}, 0, shared_index(source.index, ys, "ys"))
+    if table is None or matrix is not None:
+        responses = Responses({}, matrix)
+    else:
+        source = with_columns(source, {f"(ys) {name}": values for name, values in table.columns.items()})
+        responses = Responses({f"(ys) {name}": _role(table, name) for name in table.names})
+    return _Many(source, design, responses, _labels(ys, named) if named else np.arange(len(responses)), like)
 
 
 def _labels(ys: Any, table: Table) -> Any:
     return ys.columns.to_flat_index().array if is_instance(ys, "pandas", "DataFrame") else list(table.names)
 
 
-def _matrix(ys: Any, table: Table | None) -> Any:
+def _matrix(ys: Any) -> Any:
     """`ys` as one numeric matrix, if it is one, or a frame of float64 that gives one cheaply."""
     if is_instance(ys, "pandas", "DataFrame") and set(ys.dtypes) == {np.dtype(np.float64)}:
         return ys.to_numpy()
     if is_instance(ys, "polars", "DataFrame") and set(ys.dtypes) == {pl.Float64}:
         return ys.to_numpy()
-    if table is None and type(ys) is np.ndarray and ys.ndim == 2 and is_ready(np.empty(0, ys.dtype)):
+    if type(ys) is np.ndarray and ys.ndim == 2 and is_ready(np.empty(0, ys.dtype)):
         return ys
     return None
 
@@ -240,7 +245,7 @@ def _role(source: Source, name: str) -> Role:
 
 def _open_columns(
     formula: str, ys: Any, data: Any, responses: Any, asked: dict[str, Any], options: ReadOptions
-) -> tuple[Source, Design, list[str], Responses]:
+) -> _Many:
     if (ys is None) == (data is None):
         raise FitlineError('A formula needs one table of data, as in fit_many("~ x", data).')
     parsed = parse(formula)
@@ -263,7 +268,7 @@ def _open_columns(
         names = [name for name in table.names if name not in design.roles and table.kind(name) == "number"]
     if len(set(names)) < len(names):
         raise FitlineError(f"responses= lists {Counter(names).most_common(1)[0][0]!r} twice.")
-    return source, design, names, Responses({name: _role(table, name) for name in names})
+    return _Many(source, design, Responses({name: _role(table, name) for name in names}), names, source)
 
 
 class _Opened(NamedTuple):

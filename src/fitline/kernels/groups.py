@@ -1,20 +1,22 @@
-"""Adding each row to the packed summary of its group, and numbering groups by their integer keys."""
+"""Adding each row to the packed summary of its group."""
 
 from __future__ import annotations
 
 from fitline.kernels.jit import Kernel, inlined
 from fitline.kernels.packed import (
+    LINE_WIDTH,
     OWNER,
-    PACKED_ROWS,
+    Packer,
     Packing,
     Workspace,
     add_summary,
+    form_rows,
     open_packer,
     pack_rows,
     seconds_to_pack,
     spare_slot,
 )
-from fitline.kernels.vector import CHUNK, Array, Pointer, address_of, at, pointer, prefetch
+from fitline.kernels.vector import CHUNK, Array, Pointer, address_of, at, lanes, pointer, prefetch
 
 # How many rows ahead a group's summary is fetched.
 AHEAD = 24
@@ -29,20 +31,30 @@ def _scatter(table: Pointer, places: Pointer, source: Pointer, count: int, n_pla
         add_summary(at(table, 2 * width * int(places[row])), at(source, 2 * width * row), width)
 
 
+@inlined
+def _add_tile(packer: Packer, table: Pointer, places: Pointer, rows: int, n_places: int, width: int) -> None:
+    for row in range(0, rows, lanes()):
+        pack_rows(packer, row, packer.rows, width)
+        _scatter(table, at(places, row), packer.rows, min(lanes(), rows - row), n_places - row, width)
+
+
 def sum_groups_into(
     packing: Packing, space: Workspace, places: Array, bases: Array, table: Array
 ) -> tuple[int, int]:
     packer = open_packer(packing, space, bases.shape[1])
     shared, owners, n_missing = bases.shape[1] == 1, spare_slot(packer.tile, OWNER), 0
-    for start in range(0, places.size, PACKED_ROWS):
-        rows, own = min(PACKED_ROWS, places.size - start), at(pointer(places), start)
+    for start in range(0, places.size, packer.tile.rows):
+        rows, own = min(packer.tile.rows, places.size - start), at(pointer(places), start)
         for row in range(0 if shared else rows):
             owners[row] = own[row]
-        kept, missing = pack_rows(packer, pointer(bases), shared, start, 1, rows)
+        kept, missing = form_rows(packer, pointer(bases), shared, start, 1, rows)
         if kept < 0:
             return start, n_missing
         n_missing += missing
-        _scatter(pointer(table), own, packer.rows, rows, places.size - start, packing.width)
+        if packing.width == LINE_WIDTH:
+            _add_tile(packer, pointer(table), own, rows, places.size - start, LINE_WIDTH)
+        else:
+            _add_tile(packer, pointer(table), own, rows, places.size - start, packing.width)
     return places.size, n_missing
 
 
@@ -50,17 +62,7 @@ def add_summaries_into(table: Array, places: Array, more: Array) -> None:
     _scatter(pointer(table), pointer(places), pointer(more), places.size, places.size, table.shape[1] // 2)
 
 
-def number_keys_into(keys: Array, least: int, codes: Array, seen: Array) -> None:
-    for row in range(keys.size):
-        code = pointer(keys)[row] - least
-        pointer(codes)[row] = code
-        # Reading first keeps threads from fighting over the line.
-        if not pointer(seen)[code]:
-            pointer(seen)[code] = 1
-
-
 _SUM_GROUPS_INTO, _ADD_SUMMARIES_INTO = Kernel(sum_groups_into), Kernel(add_summaries_into)
-_NUMBER_KEYS_INTO = Kernel(number_keys_into)
 
 
 def sum_groups(
@@ -76,10 +78,3 @@ def sum_groups(
 
 def add_summaries(table: Array, places: Array, more: Array) -> None:
     _ADD_SUMMARIES_INTO.pick(1e-6 * more.size)(table, places, more)
-
-
-def number_keys(keys: Array, least: int, codes: Array, seen: Array) -> None:
-    """Write each int64 key less `least` as its code, and mark that code as seen."""
-    keys = keys.view()
-    keys.flags.writeable = False  # or the kernel would be compiled for both kinds of array
-    _NUMBER_KEYS_INTO.pick(1e-6 * len(keys))(keys, least, codes, seen)

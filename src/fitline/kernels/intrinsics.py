@@ -12,6 +12,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.containers import UniTuple
+from numba.core.types.misc import CPointer, VarArg, unliteral
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
@@ -23,7 +25,7 @@ DOUBLES, INT32S, INT64S = (ir.VectorType(element, LANES) for element in (DOUBLE,
 BYTES = ir.IntType(8).as_pointer()
 
 
-class VectorType(types.Type):  # type: ignore[misc]
+class VectorType(types.Type):
     pass
 
 
@@ -43,7 +45,7 @@ def _broadcast(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.Constant(INT32S, None))
 
 
-@lower_cast(types.Float, VECTOR)
+@lower_cast(types.Float, VECTOR)  # type: ignore[untyped-decorator]
 def _float_to_vector(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
     return _broadcast(builder, value)
 
@@ -65,7 +67,7 @@ def _define(function: Any, typer: Callable[..., Any], emit: Callable[..., Any], 
         key = function
 
         def generic(self, args: Any, keywords: Any) -> Any:
-            found = typer(*map(types.unliteral, args))
+            found = typer(*map(unliteral, args))
             return signature(*found) if found else None
 
     def lower(context: Any, builder: Any, called: Any, args: Any) -> Any:
@@ -73,7 +75,7 @@ def _define(function: Any, typer: Callable[..., Any], emit: Callable[..., Any], 
         return context.get_dummy_value() if result is None else result
 
     infer_global(function)(Template)
-    lower_builtin(function, *(matches or [types.VarArg(types.Any)]))(lower)
+    lower_builtin(function, *(matches or [VarArg(types.Any)]))(lower)
 
 
 def _fixed(*kinds: Any) -> Callable[..., Any]:
@@ -251,16 +253,14 @@ def _exponent_of(builder: Any, value: Any) -> Any:
     return builder.sub(builder.lshr(builder.bitcast(value, INT64), INT64(52)), INT64(1023))
 
 
-FLOAT, INT, NONE, FLOATS = types.float64, types.int64, types.none, types.CPointer(types.float64)
+FLOAT, INT, NONE, FLOATS = types.float64, types.int64, types.none, CPointer(types.float64)
 ARRAY_DATA = 4  # the place of `data` in Numba's array structure
 
 _define(vector.lanes, _fixed(INT), lambda b: INT64(LANES))
-_define(vector.pointer, lambda a: (types.CPointer(a.dtype), a), lambda b, a: b.extract_value(a, ARRAY_DATA))
+_define(vector.pointer, lambda a: (CPointer(a.dtype), a), lambda b, a: b.extract_value(a, ARRAY_DATA))
 _define(vector.at, lambda start, _: (start, start, INT), lambda b, start, offset: b.gep(start, [offset]))
 _define(vector.aligned, _fixed(FLOATS, FLOATS), _aligned)
-_define(
-    vector.vectors, _fixed(types.CPointer(VECTOR), FLOATS), lambda b, p: b.bitcast(p, DOUBLES.as_pointer())
-)
+_define(vector.vectors, _fixed(CPointer(VECTOR), FLOATS), lambda b, p: b.bitcast(p, DOUBLES.as_pointer()))
 _define(
     vector.zero_of,
     lambda start: (start.dtype, start),
@@ -284,7 +284,7 @@ _define(
     lambda b, source, stride, target: _transpose(b, source, stride, target, INT64(LANES)),
 )
 _define(vector.gather, _fixed(VECTOR, FLOATS, VECTOR), _gather)
-_define(vector.read, _fixed(types.UniTuple(VECTOR, 2), INT, INT, INT, INT), _read)
+_define(vector.read, _fixed(UniTuple(VECTOR, 2), INT, INT, INT, INT), _read)
 _define(vector.prefetch, _fixed(NONE, INT), _prefetch)
 _define(vector.address_of, lambda start: (INT, start), lambda b, start: b.ptrtoint(start, INT64))
 _define(vector.fma, _widest, partial(_math, "fma"))

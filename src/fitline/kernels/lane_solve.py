@@ -9,11 +9,12 @@ import numpy as np
 
 from fitline.kernels import double, solve
 from fitline.kernels import program as layout
-from fitline.kernels.jit import Kernel, helper, inlined
+from fitline.kernels.jit import Kernel, inlined
 from fitline.kernels.matrices import SECONDS_PER_PRODUCT
 from fitline.kernels.packed import (
     FAINT_ENTRY,
     FIRST_PRODUCT,
+    LINE_WIDTH,
     ROWS_ENTRY,
     Packing,
     copy_summary,
@@ -80,6 +81,7 @@ class Bench(NamedTuple):
 
 class Solver(NamedTuple):
     problem: Problem
+    width: int
     packing: Packing
     rules: Rules
     answers: Answers
@@ -112,7 +114,7 @@ def open_solver(packing: Packing, rules: Rules, bases: Array, answers: Answers, 
         packing.steps.shape[0], shifts, pointer(packing.rounding),
     )  # fmt: skip
     return Solver(
-        problem, packing, rules, answers, pointer(bases), bases.shape[1], n_slots, pointer(space.queue),
+        problem, packing.width, packing, rules, answers, pointer(bases), bases.shape[1], n_slots, pointer(space.queue),
         owners, at(owners, lanes()), at(owners, 2 * lanes()), entries,
     )  # fmt: skip
 
@@ -130,7 +132,7 @@ def _of_basis(solver: Solver, field: int) -> Real:
 @inlined
 def _set_sum(solver: Solver, i: int, j: int, entry: int) -> None:
     matrix_row(solver.problem, SUMS, i)[j] = _high(solver, entry)
-    matrix_row(solver.problem, SUMS + 1, i)[j] = _high(solver, solver.packing.width + entry)
+    matrix_row(solver.problem, SUMS + 1, i)[j] = _high(solver, solver.width + entry)
 
 
 @inlined
@@ -151,10 +153,15 @@ def _unpack(solver: Solver, plain: bool) -> None:
 @inlined
 def _out_of_range(solver: Solver) -> Real:
     """1 where the sums may have overflowed or underflowed."""
-    doubt, faint = splat(0.0), _high(solver, FAINT_ENTRY) > 0.0
-    for j in range(solver.problem.size):
+    doubt, faint, last = splat(0.0), _high(solver, FAINT_ENTRY) > 0.0, solver.problem.size - 1
+    for j in range(last + 1):
         squares = matrix_row(solver.problem, SUMS, j)[j]
-        doubt = select((squares < 1.0 / LARGEST_SUM) & ((squares != 0.0) | faint), 1.0, doubt)
+        # The promise has a floor that goes by the size of the response before its shift.
+        shift = (
+            solver.problem.shifts[solver.n_slots - solver.packing.n_levels - 1] if j == last else splat(0.0)
+        )
+        unshifted = squares + shift * shift * matrix_row(solver.problem, SUMS, 0)[0]
+        doubt = select((unshifted < 1.0 / LARGEST_SUM) & ((squares != 0.0) | faint), 1.0, doubt)
         doubt = select(squares < LARGEST_SUM, doubt, 1.0)
     return doubt
 
@@ -212,13 +219,12 @@ def _teach(solver: Solver, first: int, count: int) -> None:
                 field += 1
 
 
-@helper
-def solve_queue(solver: Solver, first: int, count: int) -> None:
-    """Solve the queued summaries, and write the first `count` answers from column `first`."""
+@inlined
+def _solve(solver: Solver, first: int, count: int) -> None:
     problem, packing, answers = solver.problem, solver.packing, solver.answers
     size, n_terms = problem.size, problem.size - 1
-    for entry in range(0, 2 * packing.width, CHUNK):
-        chunks_to_lanes(at(solver.queue, entry), 2 * packing.width, at(solver.entries, entry * lanes()))
+    for entry in range(0, 2 * solver.width, CHUNK):
+        chunks_to_lanes(at(solver.queue, entry), 2 * solver.width, at(solver.entries, entry * lanes()))
     for slot in range(1, solver.n_slots):
         problem.shifts[slot] = -_of_basis(solver, slot) * _of_basis(solver, solver.n_slots + slot)
     _unpack(solver, problem.refined)
@@ -257,6 +263,17 @@ def solve_queue(solver: Solver, first: int, count: int) -> None:
     store(solver.entries, 0, outcome + doubt * float(IN_DOUBT))
     for lane in range(count):
         pointer(answers.outcomes)[first + lane] = int(solver.entries[lane])
+
+
+@inlined
+def solve_queue(solver: Solver, first: int, count: int) -> None:
+    """Solve the queued summaries, and write the first `count` answers from column `first`."""
+    work, size, intercept, refined, steps, n_steps, shifts, rounding = solver.problem
+    if (size, solver.width, n_steps) == (3, LINE_WIDTH, 2) and intercept and not refined:
+        line = Problem(work, 3, True, False, steps, 2, shifts, rounding)
+        _solve(Solver(line, LINE_WIDTH, *solver[2:]), first, count)
+    else:
+        _solve(solver, first, count)
 
 
 def solve_table_into(

@@ -56,15 +56,16 @@ USED, FAINT, COUNTS, OWNER, FIRST_REFINED = range(5)
 FAINT_EXPONENT = -250
 # How many times `add_loosely` may be used before the sum must be normalised.
 LOOSE_ADDITIONS = 8
-# Rows packed at a time: less than a tile, since a packed row is far longer.
-PACKED_ROWS = MOST_LANES
+SLOT_LENGTH = layout.TILE_ROWS + layout.SLOT_GAP
+# The width of a straight line's summary. As a constant it gives that commonest case loops of its own.
+LINE_WIDTH = CHUNK
 
 
 class Packing(NamedTuple):
     """What the kernels know of a model. The program's dense slots are its columns, with the response last."""
 
     program: Array
-    pairs: Array  # per entry, the two slots that it multiplies
+    pairs: Array  # per entry, the two slots that it multiplies, as offsets from slot 0
     steps: Array
     rounding: Array
     size: int
@@ -97,7 +98,7 @@ class Packer(NamedTuple):
     faint: float
     n_owners: int
     stage: Pointer  # a vector for each part of each entry
-    rows: Pointer  # a summary for each row of the tile
+    rows: Pointer  # a summary for each lane
 
 
 def summaries(count: int, width: int) -> Array:
@@ -107,16 +108,19 @@ def summaries(count: int, width: int) -> Array:
     return memory[skip : skip + count * 2 * width].reshape(count, 2 * width)
 
 
+def writable(values: Array) -> Array:
+    """As kernels take it: an array that has crossed a network may be read-only, and would be compiled for anew."""
+    return np.require(values, requirements=["C", "W"])
+
+
 def workspace(packing: Packing, inputs: Array, n_weights: int) -> Workspace:
     code = packing.program
     n_inputs = len(inputs) // layout.INPUT_FIELDS
     slots = 1 + n_inputs + code[layout.N_PRODUCTS] + FIRST_REFINED + packing.size
     # Zeros, because the low parts of the constant and of the tallies are never written.
-    tile = np.zeros(
-        (2 * slots + 1) * (layout.TILE_ROWS + layout.SLOT_GAP) + layout.NOTES_PER_SLOT * slots + CHUNK
-    )
+    tile = np.zeros((2 * slots + 1) * SLOT_LENGTH + layout.NOTES_PER_SLOT * slots + CHUNK)
     basis = np.zeros((layout.BASIS_ROWS, code[layout.N_VARIABLES] + 1))
-    stage, packed = summaries(MOST_LANES, packing.width), summaries(PACKED_ROWS, packing.width)
+    stage, packed = summaries(MOST_LANES, packing.width), summaries(MOST_LANES, packing.width)
     return Workspace(inputs, n_weights, basis, tile, stage, packed)
 
 
@@ -174,10 +178,10 @@ def copy_summary(target: Pointer, source: Pointer, width: int) -> None:
 
 
 @inlined
-def unstage(packer: Packer, target: Pointer) -> None:
+def unstage(packer: Packer, target: Pointer, width: int) -> None:
     """Write the staged entries as a summary for each lane."""
-    for entry in range(0, 2 * packer.width, CHUNK):
-        lanes_to_chunks(at(packer.stage, entry * lanes()), at(target, entry), 2 * packer.width)
+    for entry in range(0, 2 * width, CHUNK):
+        lanes_to_chunks(at(packer.stage, entry * lanes()), at(target, entry), 2 * width)
 
 
 @inlined
@@ -245,11 +249,11 @@ def combine_own_columns(packer: Packer, column: int, weights: Pointer, n_parts: 
 
 
 @helper
-def pack_rows(
+def form_rows(
     packer: Packer, bases: Pointer, shared: bool, start: int, step: int, rows: int
 ) -> tuple[int, int]:
-    """Fill `packer.rows` with a summary of each row alone. Gives the counts that `read_rows` does."""
-    tile, width = packer.tile, packer.width
+    """Fill the tile with all that `pack_rows` multiplies. Gives the counts that `read_rows` does."""
+    tile = packer.tile
     kept, missing = read_rows(tile, start, step, rows)
     if kept < 0:
         return kept, missing
@@ -257,17 +261,21 @@ def pack_rows(
     for column in range(tile.n_dense if packer.refined else 0):
         first = 2 * (tile.n_variables + 1) + triangle(column - 1)
         combine_own_columns(packer, column, at(bases, first * packer.n_owners), 1, rows)
-    for row in range(0, rows, lanes()):
-        for entry in range(width):
-            left, right = packer.pairs[2 * entry], packer.pairs[2 * entry + 1]
-            high, low = double.loose_product(
-                (load(high_of(tile, left), row), load(room_for_low(tile, left), row)),
-                (load(high_of(tile, right), row), load(room_for_low(tile, right), row)),
-            )
-            store(packer.stage, entry * lanes(), high)
-            store(packer.stage, (width + entry) * lanes(), low)
-        unstage(packer, at(packer.rows, row * 2 * width))
     return kept, missing
+
+
+@inlined
+def pack_rows(packer: Packer, row: int, target: Pointer, width: int) -> None:
+    """Write a summary of each row alone, for a vector of the tile's rows."""
+    highs, lows = at(high_of(packer.tile, 0), row), at(room_for_low(packer.tile, 0), row)
+    for entry in range(width):
+        left, right = packer.pairs[2 * entry], packer.pairs[2 * entry + 1]
+        high, low = double.loose_product(
+            (load(highs, left), load(lows, left)), (load(highs, right), load(lows, right))
+        )
+        store(packer.stage, entry * lanes(), high)
+        store(packer.stage, (width + entry) * lanes(), low)
+    unstage(packer, target, width)
 
 
 def choose_bases_into(bases: Array, least: Array, most: Array, rules: Array, degree: int) -> None:

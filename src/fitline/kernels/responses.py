@@ -13,12 +13,12 @@ from fitline.kernels.packed import (
     FAINT_ENTRY,
     FIRST_PRODUCT,
     LOOSE_ADDITIONS,
-    Packer,
     Packing,
     Workspace,
     add_loosely,
     add_summary,
     copy_summary,
+    form_rows,
     open_packer,
     pack_rows,
     summaries,
@@ -44,17 +44,17 @@ from fitline.kernels.vector import (
     store,
 )
 
-ROWS_AT_ONCE = 64
+ROWS_AT_ONCE = 64  # no more than MOST_LANES
 # How many responses ahead each row is fetched.
 AHEAD = 32
 
 
 @inlined
-def _sum_entry(packer: Packer, entry: int, responses: Pointer, rows: int, power: int) -> Double:
-    running, width = (splat(0.0), splat(0.0)), packer.width
+def _sum_entry(packed: Pointer, width: int, entry: int, responses: Pointer, rows: int, power: int) -> Double:
+    running = splat(0.0), splat(0.0)
     for first in range(0, rows, LOOSE_ADDITIONS):
         for row in range(first, min(first + LOOSE_ADDITIONS, rows)):
-            high, low = packer.rows[2 * width * row + entry], packer.rows[2 * width * row + width + entry]
+            high, low = packed[2 * width * row + entry], packed[2 * width * row + width + entry]
             y = load(responses, row * lanes())
             present = y == y
             y = select(present, y, 0.0)
@@ -82,15 +82,18 @@ def sum_responses_into(
 ) -> None:
     packer, width, length = open_packer(packing, space, 1), packing.width, 2 * packing.width
     empty = pointer(scratch)
-    whole, sums, responses = at(empty, length), at(empty, 2 * length), at(empty, (2 + MOST_LANES) * length)
+    whole, packed, sums = at(empty, length), at(empty, 2 * length), packer.rows
+    responses = at(packed, MOST_LANES * length)
     first_own, square = FIRST_PRODUCT + triangle(packing.size - 1), FIRST_PRODUCT + triangle(packing.size) - 1
     by_row = abs(strides[1]) <= abs(strides[0])
     for start in range(0, n_rows, ROWS_AT_ONCE):
         rows = min(ROWS_AT_ONCE, n_rows - start)
-        pack_rows(packer, pointer(bases), True, start, 1, rows)
+        form_rows(packer, pointer(bases), True, start, 1, rows)
+        for row in range(0, rows, lanes()):
+            pack_rows(packer, row, at(packed, row * length), width)
         copy_summary(whole, empty, width)
         for row in range(rows):
-            add_summary(whole, at(packer.rows, row * length), width)
+            add_summary(whole, at(packed, row * length), width)
         for first in range(0, table.shape[0], lanes()):
             count, peak = min(lanes(), table.shape[0] - first), splat(0.0)
             corner = address + start * strides[0] + first * strides[1]
@@ -103,11 +106,11 @@ def sum_responses_into(
             gaps = any_lane(peak != peak)
             for entry in range(width):
                 if entry == square:
-                    total = _sum_entry(packer, entry, responses, rows, 2)
+                    total = _sum_entry(packed, width, entry, responses, rows, 2)
                 elif first_own <= entry < square:
-                    total = _sum_entry(packer, entry, responses, rows, 1)
+                    total = _sum_entry(packed, width, entry, responses, rows, 1)
                 elif gaps and entry != FAINT_ENTRY:
-                    total = _sum_entry(packer, entry, responses, rows, 0)
+                    total = _sum_entry(packed, width, entry, responses, rows, 0)
                 else:
                     total = splat(whole[entry]), splat(whole[width + entry])
                 if entry == FAINT_ENTRY:
@@ -115,7 +118,7 @@ def sum_responses_into(
                     total = total[0] + select((peak == 0.0) | (peak >= packer.faint), 0.0, 1.0), total[1]
                 store(packer.stage, entry * lanes(), total[0])
                 store(packer.stage, (width + entry) * lanes(), total[1])
-            unstage(packer, sums)
+            unstage(packer, sums, width)
             for lane in range(count):
                 add_summary(at(pointer(table), (first + lane) * length), at(sums, lane * length), width)
 

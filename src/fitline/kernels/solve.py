@@ -93,7 +93,7 @@ def _add_row(
     double.add_multiple(high, low, factor, other_high, other_low, stop - start)
 
 
-@helper
+@inlined
 def measure(problem: Problem) -> Double:
     """Take the columns' sizes from their plain sums, and give the total sum of squares."""
     size, zero = problem.size, zero_of(problem.work)
@@ -166,7 +166,7 @@ def _unshift(problem: Problem, source: int, j: int) -> None:
             )
 
 
-@helper
+@inlined
 def solve_in_place(problem: Problem, squares: Double, n_rows: Real, n: Real) -> tuple[Real, Real, Real, Real]:
     """Fill COEF, STDERR and PIVOT, which is 0 for a collinear column, given the result of `measure`.
 
@@ -263,7 +263,9 @@ def solve_into(
     size, chosen = columns.shape[1], pointer(columns)
     shifts = at(pointer(basis), layout.SHIFT * basis.shape[1])
     refined = columns.shape[0] > 1
-    problem = Problem(pointer(work), size, intercept, refined, pointer(steps), steps.shape[0], shifts, pointer(rounding))  # fmt: skip
+    problem = Problem(
+        pointer(work), size, intercept, refined, pointer(steps), steps.shape[0], shifts, pointer(rounding)
+    )
     _select_columns(problem, pointer(sums), pointer(slack), slack.size, chosen)
     squares = measure(problem)
     if refined:
@@ -295,4 +297,7 @@ def solve(
     if combined is not None:
         work[VECTOR_ROWS + COMBINED * size :][: 2 * size] = combined.reshape(2 * size, size)
     run = _SOLVE_INTO.pick(SECONDS_PER_PRODUCT * size * (size * (size / 3 + 4) + len(steps)))
-    return work, *run(work, sums, slack, basis, columns, steps, rounding, intercept, n_rows, n)
+    sse, explained, rank, error = run(
+        work, sums, slack, basis, columns, steps, rounding, intercept, n_rows, n
+    )
+    return work, sse, explained, rank, error

@@ -25,9 +25,9 @@ from fitline.kernels.lane_solve import (
 )
 from fitline.kernels.packed import (
     FIRST_REFINED,
+    LINE_WIDTH,
     LOOSE_ADDITIONS,
     OWNER,
-    PACKED_ROWS,
     USED,
     Packer,
     Packing,
@@ -37,12 +37,14 @@ from fitline.kernels.packed import (
     combine_own_columns,
     copy_summary,
     form_own_columns,
+    form_rows,
     open_packer,
     pack_rows,
     seconds_to_pack,
     set_chunk,
     spare_slot,
     summaries,
+    writable,
 )
 from fitline.kernels.tile import read_rows
 from fitline.kernels.vector import (
@@ -60,6 +62,8 @@ from fitline.kernels.vector import (
     store,
     store_first,
 )
+
+WINDOWS_AT_ONCE = 256
 
 
 class Windows(NamedTuple):
@@ -93,9 +97,10 @@ def _times(value: Double, factor: float) -> Double:
 
 
 @inlined
-def _run_through(scan: Scan, carry: Pointer, first: int, step: int, rows: int, forgets: bool) -> None:
-    """Replace each packed row by the sum so far."""
-    width = scan.packer.width
+def _run_through(
+    scan: Scan, carry: Pointer, first: int, step: int, rows: int, width: int, forgets: bool
+) -> None:
+    """Replace each packed row by the sum so far, which `carry` holds before and after."""
     for entry in range(0, width, CHUNK):
         running = chunk_of(carry, entry, width)
         for index in range(rows):
@@ -106,9 +111,41 @@ def _run_through(scan: Scan, carry: Pointer, first: int, step: int, rows: int, f
             elif forgets:
                 value = _times(value, _fading(scan.epochs, row, scan.split - 1))
             running = add_loosely(running, value)
+            set_chunk(summary, entry, width, running)
             if (index + 1) % LOOSE_ADDITIONS == 0 or index + 1 == rows:
                 running = double.exact_sum(running[0], running[1])
-            set_chunk(summary, entry, width, running)
+        set_chunk(carry, entry, width, running)
+
+
+@inlined
+def _scan(
+    scan: Scan,
+    edges: Pointer,
+    count: int,
+    step: int,
+    cursor: int,
+    carry: Pointer,
+    sums: Pointer,
+    width: int,
+    forgets: bool,
+) -> None:
+    packer = scan.packer
+    index, last = (0, count - 1) if step > 0 else (count - 1, 0)
+    while index != last + step and edges[index] == cursor:
+        copy_summary(at(sums, 2 * width * index), carry, width)
+        index += step
+    while index != last + step:
+        rows = min(packer.tile.rows, step * (edges[last] - cursor))
+        form_rows(packer, scan.basis, True, cursor if step > 0 else cursor - 1, step, rows)
+        for row in range(0, rows, lanes()):
+            taken = min(lanes(), rows - row)
+            pack_rows(packer, row, packer.rows, width)
+            _run_through(scan, carry, cursor if step > 0 else cursor - 1, step, taken, width, forgets)
+            while index != last + step and step * (edges[index] - cursor) <= taken:
+                distance = step * (edges[index] - cursor)
+                copy_summary(at(sums, 2 * width * index), at(packer.rows, 2 * width * (distance - 1)), width)
+                index += step
+            cursor += step * taken
 
 
 @helper
@@ -116,25 +153,10 @@ def _sum_to_edges(
     scan: Scan, edges: Pointer, count: int, step: int, cursor: int, carry: Pointer, sums: Pointer
 ) -> None:
     """Carry a sum on from `cursor`, forward or backward, and note it at each of the ascending edges."""
-    packer, width = scan.packer, scan.packer.width
-    index, last = (0, count - 1) if step > 0 else (count - 1, 0)
-    while index != last + step:
-        rows = min(PACKED_ROWS, step * (edges[last] - cursor))
-        first = cursor if step > 0 else cursor - 1
-        if rows:
-            pack_rows(packer, scan.basis, True, first, step, rows)
-            if scan.forgets:
-                _run_through(scan, carry, first, step, rows, True)
-            else:
-                _run_through(scan, carry, first, step, rows, False)
-        while index != last + step and step * (edges[index] - cursor) <= rows:
-            taken = step * (edges[index] - cursor)
-            source = at(packer.rows, 2 * width * (taken - 1)) if taken else carry
-            copy_summary(at(sums, 2 * width * index), source, width)
-            index += step
-        if rows:
-            copy_summary(carry, at(packer.rows, 2 * width * (rows - 1)), width)
-        cursor += step * rows
+    if scan.packer.width == LINE_WIDTH and not scan.forgets:
+        _scan(scan, edges, count, step, cursor, carry, sums, LINE_WIDTH, False)
+    else:
+        _scan(scan, edges, count, step, cursor, carry, sums, scan.packer.width, scan.forgets)
 
 
 def fit_windows_into(
@@ -156,7 +178,7 @@ def fit_windows_into(
         open_solver(packing, rules, bases, answers, solving),
     )
     starts, stops, epochs = pointer(windows.starts), pointer(windows.stops), pointer(windows.epochs)
-    width, length, most = packing.width, 2 * packing.width, PACKED_ROWS
+    width, length, most = packing.width, 2 * packing.width, WINDOWS_AT_ONCE
     empty = pointer(scratch)
     ahead, behind, prefixes = at(empty, length), at(empty, 2 * length), at(empty, 3 * length)
     suffixes, checkpoints = at(prefixes, most * length), at(prefixes, 2 * most * length)
@@ -229,8 +251,8 @@ def find_starts_into(starts: Array, times: Array, span: float) -> None:
 def residuals_into(packing: Packing, space: Workspace, lines: Array, first: int, out: Array) -> None:
     packer = open_packer(packing, space, lines.shape[1])
     tile, last, n_slots = packer.tile, packing.size - 1, packer.tile.n_variables + 1
-    for start in range(0, out.size, PACKED_ROWS):
-        rows, own = min(PACKED_ROWS, out.size - start), at(pointer(lines), first + start)
+    for start in range(0, out.size, tile.rows):
+        rows, own = min(tile.rows, out.size - start), at(pointer(lines), first + start)
         read_rows(tile, start, 1, rows)
         for row in range(0, rows, lanes()):
             store(spare_slot(tile, OWNER), row, smaller(lane_numbers() + float(row), float(rows - 1)))
@@ -250,7 +272,7 @@ _FIND_STARTS_INTO = {int: Kernel(find_starts_into), float: Kernel(find_starts_in
 def find_starts(earliest: Array, times: Array, span: float) -> Array:
     """For each row, the first from its `earliest` on that is less than `span` before it."""
     starts = earliest.copy()
-    _FIND_STARTS_INTO[type(span)].pick(2e-6 * len(times))(starts, np.require(times, requirements="CW"), span)
+    _FIND_STARTS_INTO[type(span)].pick(2e-6 * len(times))(starts, writable(times), span)
     return starts
 
 
@@ -274,7 +296,7 @@ def fit_windows(
     """Fit some of the windows, each in its block's basis. The rows must be complete and finite."""
     if begin == end:
         return
-    most, count = PACKED_ROWS, len(windows.starts)
+    most, count = WINDOWS_AT_ONCE, len(windows.starts)
     n_rows = 3 * count + int(windows.stops[-1] - windows.starts[0])
     seconds = seconds_to_pack(packing, n_rows, 2 * len(leaders)) + seconds_to_solve(packing, count)
     scratch = summaries(4 + 2 * most + (end - begin) // most, packing.width)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fitline.kernels.groups import add_summaries, sum_groups
-from fitline.kernels.packed import FAINT_ENTRY, summaries
+from fitline.kernels.packed import FAINT_ENTRY, summaries, writable
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
 from fitline.methods.settling import Piece, SharedBasis, added_up, model_of, settle
@@ -43,7 +43,7 @@ def fit_each_group(source: Source, design: Design, by: Mapping[str, Role]) -> tu
     keys, table = summary.sums.gathered()
     if not model.levels:
         model = Model.numeric(design, summary.roundoff)
-    fits = solved(model, np.require(table, requirements="CW"), shared.basis, borrowed=source.rereadable)
+    fits = solved(model, writable(table), shared.basis, borrowed=source.rereadable)
 
     def revisit(chosen: Array, summarise: Callable[[Iterable[Piece]], Keyed]) -> Keyed:
         known = keys[chosen]

@@ -11,7 +11,7 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.kernels.groups import add_summaries
-from fitline.kernels.packed import FAINT_ENTRY, summaries
+from fitline.kernels.packed import FAINT_ENTRY, summaries, writable
 from fitline.kernels.responses import sum_responses
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
@@ -64,7 +64,7 @@ class Block(NamedTuple):
         if self.matrix is not None:
             return np.flatnonzero(_too_large(self.matrix))
         return np.flatnonzero(
-            [column.ticks_per_day > 1 or _too_large(column.values) for column in self.columns]
+            [column.ticks_per_day > 1 or bool(_too_large(column.values)) for column in self.columns]
         )
 
     def stacked(self, places: Array) -> Iterator[tuple[Numbers, Array]]:
@@ -96,9 +96,7 @@ class Summary(NamedTuple):
 
     def merge(self, later: Summary) -> Summary:
         table = self.table.copy()
-        add_summaries(
-            table, np.arange(len(table), dtype=np.int32), np.require(later.table, requirements="CW")
-        )
+        add_summaries(table, np.arange(len(table), dtype=np.int32), writable(later.table))
         return Summary(
             table, tuple(map(max, self.roundoff, later.roundoff)), np.union1d(self.rounded, later.rounded)
         )
@@ -126,7 +124,7 @@ def fit_each_response(source: Source, design: Design, responses: Responses) -> F
         model = Model.numeric(design, summary.roundoff)
     fits = solved(
         model,
-        np.require(summary.table, requirements="CW"),
+        writable(summary.table),
         _leaving_response(shared),
         borrowed=source.rereadable,
     )

@@ -146,7 +146,7 @@ def _running_count(flags: Array) -> Array:
 
 def _any_within(flags: Array, first_rows: Array) -> Array:
     before = _running_count(flags)
-    return before[1:] > before[first_rows]  # type: ignore[no-any-return]
+    return before[1:] > before[first_rows]
 
 
 def _hold(reading: Reading, batches: list[Batch]) -> _Held:

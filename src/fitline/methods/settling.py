@@ -12,7 +12,7 @@ import polars as pl
 
 from fitline.errors import DataError
 from fitline.kernels.groups import add_summaries, sum_groups
-from fitline.kernels.packed import choose_bases, summaries
+from fitline.kernels.packed import choose_bases, summaries, writable
 from fitline.kernels.vector import Array
 from fitline.methods.least_squares import MOST_REFINEMENTS
 from fitline.moments.batched import Inputs, Model, without_infinities
@@ -70,7 +70,7 @@ class SharedBasis:
 def added_up(count: int, parts: Sequence[tuple[Array, Array]]) -> Array:
     table = summaries(count, parts[0][1].shape[1] // 2)
     for places, more in parts:
-        add_summaries(table, places, np.require(more, requirements="CW"))
+        add_summaries(table, places, writable(more))
     return table
 
 
@@ -103,7 +103,7 @@ def settle(fits: Fits, chosen: Array, revisit: Revisit) -> None:
         table = revisit(chosen[places], partial(_by_fit, summarise_piece, combine)).gathered()[1]
         if len(table) != len(places):
             raise _changed()
-        return np.require(table, requirements="CW")
+        return writable(table)
 
     def attempt(places: Array, bases: Array) -> Fits:
         return solved(model, table_of(places, partial(_sums, model, bases), added_up), bases, teach=True)

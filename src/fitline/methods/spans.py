@@ -17,7 +17,7 @@ from fitline.kernels.vector import Array
 from fitline.kernels.windows import find_starts
 from fitline.sources import Kind, Numbers
 
-_PER_DAY = {
+_PER_DAY: dict[str, Fraction | int] = {
     "w": Fraction(1, 7), "d": 1, "D": 1, "h": 24, "m": 1440, "min": 1440, "s": 86_400,
     "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9,
 }  # fmt: skip
@@ -87,11 +87,11 @@ class Timeline:
 
     def starts(self, window: Span | None) -> Array:
         if window is not None and window.in_rows:
-            length = min(int(window.length), self.n_rows)
-            starts = np.arange(1 - length, 1 - length + self.n_rows)
+            count = min(int(window.length), self.n_rows)
+            starts = np.arange(1 - count, 1 - count + self.n_rows)
             if self.firsts is not None:
-                return np.maximum(starts, self.firsts, out=starts)  # type: ignore[no-any-return]
-            starts[:length] = 0
+                return np.maximum(starts, self.firsts, out=starts)
+            starts[:count] = 0
             return starts
         earliest = np.zeros(self.n_rows, np.int64) if self.firsts is None else self.firsts
         if window is None:

@@ -66,7 +66,7 @@ class WindowFitter:
         fits.replace(doubted[done], again, done)
         if self.keep_lines:
             lines[:, doubted[done]] = self._lines(again, leaders, bases)[:, done]
-        return doubted[~done]  # type: ignore[no-any-return]
+        return doubted[~done]
 
     def _at_last_rows(self, leaders: Windows) -> Array:
         """Bases whose origins are each leader's last row, which is in every window of its block."""
@@ -80,13 +80,15 @@ class WindowFitter:
 
     def _scaled(self, leaders: Windows) -> Array:
         """The same, and scaled to suit each leader's rows."""
-        bases, sizes = self._at_last_rows(leaders), leaders.stops - leaders.starts
-        offsets = np.cumsum(sizes) - sizes
-        rows = np.arange(sizes.sum()) + np.repeat(leaders.starts - offsets, sizes)
+        bases, first = self._at_last_rows(leaders), leaders.starts[0]
         origins = bases[: self.model.n_slots]
+        values = np.pad(self.inputs.take(slice(first, leaders.stops[-1])).slot_values(), ((0, 0), (0, 1)))
+        edges = np.column_stack([leaders.starts, leaders.stops]).ravel() - first
+        least, most = (
+            extreme.reduceat(values, edges, axis=1)[:, ::2] for extreme in (np.minimum, np.maximum)
+        )
         with np.errstate(over="ignore"):
-            distances = np.abs(self.inputs.take(rows).slot_values() - np.repeat(origins, sizes, axis=1))
-        peaks = np.maximum.reduceat(distances, offsets, axis=1)
+            peaks = np.maximum(most - origins, origins - least)
         peaks = np.minimum(np.where(peaks > 0, peaks, np.abs(origins)), 2.0**1022)
         bases[len(origins) :] = choose_bases(self.model.plain, -peaks, peaks)[len(origins) :]
         return bases
@@ -128,7 +130,7 @@ def residuals(model: Model, inputs: Inputs, lines: Array) -> Array:
         kernel.residuals(model.plain, piece.workspace(model.plain), lines, start, out[start:stop])
 
     fold_range(len(out), fill, lambda *_: None, fewest=1 << 14, most=1 << 20)
-    return out / lines[model.n_slots + model.response + 1, : len(out)]  # type: ignore[no-any-return]
+    return out / lines[model.n_slots + model.response + 1, : len(out)]
 
 
 def _chosen(windows: Windows, places: Array) -> Windows:

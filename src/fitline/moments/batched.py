@@ -232,8 +232,9 @@ class Model:
         pairs += [(spare + packed.COUNTS, spare + packed.USED)] * counted
         pairs += [(slot, slot) for slot in range(self.response + 2, self.n_slots)]
         pairs += pairs[:1] * (-len(pairs) % CHUNK)
+        offsets = packed.SLOT_LENGTH * np.array(pairs, np.int64)
         return Packing(
-            code.code, np.array(pairs, np.int64), self.selection.steps, self.selection.rounding, size, len(pairs),
+            code.code, offsets, self.selection.steps, self.selection.rounding, size, len(pairs),
             refined, counted, plan.intercept, plan.intercept + bool(plan.predictor_columns),
             len(self._baselines), len(self._indicators),
         )  # fmt: skip

@@ -47,7 +47,7 @@ class Fits:
 
     @property
     def n(self) -> Array:
-        return self.answers.values[2 * self.model.n_terms + kernel.N].astype(np.int64)
+        return self.answers.values[2 * self.model.n_terms + kernel.N].astype(np.int64)  # type: ignore[no-any-return]
 
     @property
     def sigma(self) -> Array:

@@ -17,6 +17,7 @@ from fitline.sources import Labels, Numbers, Role, Source, with_columns
 from fitline.sources.columns import is_instance, store
 from fitline.sources.labels import encode_cells
 from fitline.sources.memory import Table, length_of, shared_index
+from fitline.sources.partitioned import is_dask
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def with_keys(source: Source, data: Source | None, by: Sequence[Any]) -> tuple[S
             keys.append(Key(name, name, "date" if source.kind(name) == "date" else "label"))
             continue
         column = f"(by {place})"
-        if hasattr(type(values), "__dask_graph__"):
+        if is_dask(values):
             attached[column] = values
             keys.append(Key(name, column, "label"))
             continue
@@ -91,7 +92,9 @@ def _as_whole_numbers(values: Any, name: str) -> tuple[Array, Callable[[pl.Serie
     elif isinstance(stored, Labels) and stored.declared:
         codes, distinct = numbered([Numbers(stored.codes, stored.codes < 0)])
     else:
-        codes, distinct = numbered([stored if isinstance(stored, Labels) else encode_cells(stored)])
+        codes, distinct = numbered(
+            [stored if isinstance(stored, Labels | pl.Series) else encode_cells(stored)]
+        )
 
     def restore(keys: pl.Series) -> Any:
         if is_instance(values, "polars", "Series") and values.dtype == distinct.dtypes[0]:

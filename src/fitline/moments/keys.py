@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,14 +10,16 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fitline.kernels.groups import number_keys
+from fitline.kernels.numbering import hash_keys, number_keys
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
 from fitline.sources import Column, Labels, Level, Numbers
-from fitline.sources.labels import TICKS_PER_DAY, distinct_and_codes
+from fitline.sources.labels import TICKS_PER_DAY
 
 # Keys at a time, which stay in the cache between two looks at them.
 PIECE = 1 << 17
+# Fewer are quicker to sort.
+FEW_ROWS = 1 << 14
 
 
 class Numbered(NamedTuple):
@@ -24,7 +27,7 @@ class Numbered(NamedTuple):
     keys: pl.DataFrame  # distinct and sorted
 
 
-def numbered(columns: Sequence[Column], threaded: bool = True) -> Numbered:
+def numbered(columns: Sequence[Column | pl.Series], threaded: bool = True) -> Numbered:
     return _combined([_of_column(column, threaded) for column in columns], threaded)
 
 
@@ -40,7 +43,10 @@ def _combined(parts: Sequence[tuple[Array, pl.Series]], threaded: bool) -> Numbe
 def _distinct(values: Array, threaded: bool) -> tuple[Array, Array]:
     """The sorted distinct values and each row's place among them, by direct addressing where that is cheap."""
     count = len(values)
-    if count >= PIECE // 8 and np.can_cast(values.dtype, np.int64):
+    if count < FEW_ROWS:
+        distinct, codes = np.unique(values, return_inverse=True)
+        return distinct, codes.astype(np.int32)
+    if np.can_cast(values.dtype, np.int64):
         least, most = fold_range(
             count,
             lambda start, stop: (int(values[start:stop].min()), int(values[start:stop].max())),
@@ -51,17 +57,17 @@ def _distinct(values: Array, threaded: bool) -> tuple[Array, Array]:
             codes, seen = np.empty(count, np.int32), np.zeros(most - least + 1, np.uint8)
 
             def number(start: int, stop: int) -> None:
-                number_keys(
-                    np.ascontiguousarray(values[start:stop], np.int64), least, codes[start:stop], seen
-                )
+                number_keys(values[start:stop], least, codes[start:stop], seen)
 
             fold_range(count, number, lambda *_: None, fewest=PIECE, most=PIECE, threaded=threaded)
             distinct = (np.flatnonzero(seen) + least).astype(values.dtype)
             if len(distinct) < len(seen):
                 codes = _looked_up(np.cumsum(seen, dtype=np.int32) - 1, codes, threaded)
             return distinct, codes
-    distinct, codes = distinct_and_codes(values)
-    return distinct, np.require(codes, np.int32, ["C", "W"])
+    # Adding 0 turns -0.0 into 0.0.
+    codes, firsts = hash_keys((values + np.float64(0)).view(np.int64) if values.dtype.kind == "f" else values)
+    distinct, ranks = np.unique(values[firsts], return_inverse=True)
+    return distinct, _looked_up(ranks.astype(np.int32), codes, threaded)
 
 
 def _looked_up(table: Array, codes: Array, threaded: bool) -> Array:
@@ -75,7 +81,9 @@ def _looked_up(table: Array, codes: Array, threaded: bool) -> Array:
     return found
 
 
-def _of_column(column: Column, threaded: bool) -> tuple[Array, pl.Series]:
+def _of_column(column: Column | pl.Series, threaded: bool) -> tuple[Array, pl.Series]:
+    if isinstance(column, pl.Series):
+        return _of_series(column, threaded)
     if isinstance(column, Labels):
         used, codes = _distinct(column.codes, threaded)
         levels = (*column.levels, None)
@@ -113,20 +121,30 @@ def _of_series(series: pl.Series, threaded: bool) -> tuple[Array, pl.Series]:
         return np.zeros(len(series), np.int32), series.head(1)
     if series.dtype == pl.Int64 and not series.has_nulls():
         return _of_column(Numbers(series.to_numpy()), threaded)
+    if len(series) >= FEW_ROWS:
+        # Hashing and then checking for a collision is several times quicker than polars' own ways.
+        codes, firsts = hash_keys(series.hash().to_numpy().view(np.int64))
+        keys = series.gather(firsts)
+
+        def agree(start: int, stop: int) -> bool:
+            return keys.gather(pl.Series(codes[start:stop].view(np.uint32))).equals(series[start:stop])
+
+        if fold_range(len(codes), agree, operator.and_, fewest=PIECE, most=PIECE, threaded=threaded):
+            order = keys.arg_sort(nulls_last=True)
+            return _looked_up(order.arg_sort().cast(pl.Int32).to_numpy(), codes, threaded), keys.gather(order)
     keys = series.unique().sort(nulls_last=True)
     return places_among(keys.to_frame("0"), series.to_frame("0")), keys
 
 
 def united(parts: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Array]]:
     """All the distinct keys, and where each part's are among them."""
-    every = pl.concat(parts, how="vertical_relaxed")
-    codes, keys = _combined([_of_series(column, False) for column in every], False)
+    codes, keys = numbered(pl.concat(parts, how="vertical_relaxed").get_columns(), threaded=False)
     return keys, np.split(codes, np.cumsum([len(part) for part in parts])[:-1])
 
 
 def places_among(known: pl.DataFrame, keys: pl.DataFrame) -> Array:
     """Where each of `keys` is among the `known` ones, or -1."""
-    found = keys.cast(dict(known.schema)).join(
+    found = keys.cast(known.schema).join(
         known.with_row_index("place"), known.columns, "left", nulls_equal=True, maintain_order="left"
     )
     return found["place"].cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
