@@ -37,7 +37,7 @@ def assert_equals_fit(row, *arguments, **options):
             warnings.simplefilter("ignore", fitline.FitlineWarning)
             m = fitline.fit(*arguments, **options)
     except fitline.DataError:
-        assert_no_fit(row, "too few rows", "no variation", "infinite value")
+        assert_no_fit(row, "too few rows", "no variation", "invalid value")
         return
     own = estimates(row, m.names)
     lacks_level = len(m.names) < len(terms_of(row))

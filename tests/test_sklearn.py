@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fitline import FitlineWarning
+from fitline import FitlineError, FitlineWarning
 from fitline.sklearn import LinearRegression, LogisticRegression, Ridge
 
 rng = np.random.default_rng(0)
@@ -26,7 +26,7 @@ def test_scikit_learns_own_checks(estimator, check):
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("y", [Y, Y[:, 0]])
+@pytest.mark.parametrize("y", [Y, Y[:, 0], Y[:, :1]])
 @pytest.mark.parametrize(
     ("ours", "theirs"), [(LinearRegression, linear_model.LinearRegression), (Ridge, linear_model.Ridge)]
 )
@@ -51,6 +51,22 @@ def test_logistic_regression_matches(options):
     np.testing.assert_allclose(found.coef_, expected.coef_, rtol=1e-9)
     np.testing.assert_allclose(found.predict_proba(X), expected.predict_proba(X), rtol=1e-9)
     assert found.predict(X).tolist() == expected.predict(X).tolist()
+
+
+def test_balanced_classes_go_by_the_samples_weights():
+    expected = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-14, class_weight="balanced")
+    weights = WEIGHTS * np.where(LABELS == "yes", 5, 1)
+    found = LogisticRegression(class_weight="balanced").fit(X, LABELS, weights)
+    np.testing.assert_allclose(found.intercept_, expected.fit(X, LABELS, weights).intercept_, rtol=1e-9)
+
+
+def test_solver_settings_are_taken_and_other_models_refused():
+    tuned = LogisticRegression(None, max_iter=1000, random_state=0, n_jobs=-1, solver="saga").fit(X, LABELS)
+    assert (tuned.coef_ == LogisticRegression(C=math.inf).fit(X, LABELS).coef_).all()
+    assert LinearRegression(n_jobs=2).fit(X, Y).rank_ == 3
+    for other in (LogisticRegression("l1"), LogisticRegression(l1_ratio=0.5), Ridge(positive=True)):
+        with pytest.raises(FitlineError, match="does not fit the model"):
+            other.fit(X, Y[:, 0] > 0)
 
 
 def test_grid_search_over_a_pipeline():

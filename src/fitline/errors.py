@@ -24,6 +24,13 @@ class FitlineWarning(UserWarning):
     """The fit went ahead, but not quite as asked."""
 
 
+def checked_flag(name: str, value: object) -> bool:
+    """Taken for its truth, the text "False" would turn an option on."""
+    if getattr(value, "ndim", 0) or value not in (True, False):
+        raise FitlineError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def warn(message: str) -> None:
     """Warn from the line of the user's code that called fitline."""
     frame, level = sys._getframe(), 1

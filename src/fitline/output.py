@@ -11,6 +11,12 @@ from pathlib import Path
 from fitline.errors import FitlineError
 
 
+def path_text(path: str | os.PathLike[str]) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise FitlineError(f"The path of a file is needed here, not a {type(path).__name__}.")
+    return os.fspath(path)
+
+
 @contextmanager
 def whole_file(
     path: str | os.PathLike[str], *, inputs: Iterable[str | os.PathLike[str]] = ()
@@ -19,7 +25,7 @@ def whole_file(
 
     A device or pipe cannot be replaced, so it is given as it is. No file among `inputs` is overwritten.
     """
-    shown = repr(os.fspath(path))
+    shown = repr(path_text(path))
     try:
         target = Path(path).expanduser()
         existing = target.stat() if target.exists() else None

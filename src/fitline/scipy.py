@@ -49,6 +49,8 @@ def linregress(
         raise FitlineError(f'nan_policy must be "propagate", "omit" or "raise", not {nan_policy!r}.')
     masked = np.ma.getmask(x) | np.ma.getmask(y)
     x, y = np.asarray(x), np.asarray(y)
+    if x.dtype.kind in "USM" or y.dtype.kind in "USM":
+        raise FitlineError("linregress takes numbers only. For text or dates, use fitline.fit.")
     values: Any
     if x.ndim == y.ndim == 1 and not keepdims:
         values = _line(x, y, masked, alternative, nan_policy)

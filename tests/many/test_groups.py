@@ -102,7 +102,7 @@ def test_a_group_that_cannot_be_fitted_says_why():
     assert table["n"].to_list() == [0, 3, 3, 1, 2]
     *refused, pair = table.iter_rows(named=True)
     for row, status in zip(
-        refused, ["too few rows", "no variation", "infinite value", "too few rows"], strict=True
+        refused, ["too few rows", "no variation", "invalid value", "too few rows"], strict=True
     ):
         assert_no_fit(row, status)
     assert (pair["coef_Intercept"], pair["coef_x"], pair["r2"], pair["status"]) == (-1, 2, 1, "ok")
@@ -254,6 +254,26 @@ def test_uncompiled(jit_mode):
         assert_equals_fit(row, "y ~ x * kind", data.filter(shift=row["shift"]), **options)
 
 
+@pytest.mark.parametrize(
+    ("formula", "options", "bad"),
+    [
+        ("y ~ log(z)", {}, -1),
+        ("sqrt(z) ~ y", {}, -1),
+        ("y ~ exp(-z) + kind", {}, np.inf),
+        ("y ~ year", {"weights": "z"}, -1),
+        ("y ~ year", {"counts": "c"}, 0.5),
+    ],
+)
+def test_a_row_that_fit_refuses_spoils_only_its_group(formula, options, bad):
+    data, column = sales(), "c" if "counts" in options else "z"
+    spoiled = data.with_columns(data[column].cast(pl.Float64).scatter(0, bad))
+    for row in fit_groups(formula, spoiled, by="store", **options).iter_rows(named=True):
+        if row["store"] == data["store"][0]:
+            assert_no_fit(row, "invalid value")
+        else:
+            assert_equals_fit(row, formula, data.filter(store=row["store"]), **options)
+
+
 def test_no_rows_give_no_groups():
     assert fit_groups("y ~ x", sales()[:0], by=["store", "kind"]).shape == (0, 10)
 
@@ -268,7 +288,7 @@ def test_no_rows_give_no_groups():
         ("y ~ x", {"by": "n"}, "two columns named 'n'"),
         ("y ~ x", {"by": "coef_x"}, "two columns named 'coef_x'"),
         ("y ~ x", {"by": "store", "missing": "raise"}, "'x' is missing in row"),
-        ("y ~ x", {"by": "store", "weights": "store"}, "negative"),
+        ("y ~ x", {"by": ["store", "store"]}, "two columns named 'store'"),
         ('y ~ C(kind, base="d")', {"by": "store"}, "no level 'd'"),
         ("y ~ C(z)", {"by": "store"}, "600 coefficients"),
     ],

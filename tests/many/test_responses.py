@@ -62,7 +62,7 @@ def test_a_response_that_cannot_be_fitted_says_why():
     nan = np.nan
     table = fit_many([1, 1, 2, 3], np.array([[nan] * 4, [1, 2, nan, nan], [1, np.inf, 3, 4], [2, 2, 4, 6]]).T)
     for row, status in zip(
-        table.iter_rows(named=True), ["too few rows", "no variation", "infinite value"], strict=False
+        table.iter_rows(named=True), ["too few rows", "no variation", "invalid value"], strict=False
     ):
         assert_no_fit(row, status)
     assert table.select("n", "coef_x", "sigma", "status").row(3) == (4, 2, 0, "ok")

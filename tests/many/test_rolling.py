@@ -148,11 +148,19 @@ def test_nothing_later_leaks_in(options, later):
     assert fit_rolling(*changed, **asked)[:23].equals(fit_rolling(x, y, **asked)[:23])
 
 
+@pytest.mark.parametrize(("formula", "options"), [("y ~ log(z)", {}), ("y ~ x", {"weights": "z"})])
+def test_a_row_that_fit_refuses_spoils_only_its_windows(formula, options):
+    x, y = LINES["plain"]
+    data = {"x": x, "y": y, "z": np.abs(np.arange(40) - 20.0) - 0.5}
+    statuses = fit_rolling(formula, data, window=5, **options)["status"].to_list()
+    assert statuses == ["too few rows"] * 4 + ["ok"] * 16 + ["invalid value"] * 5 + ["ok"] * 15
+
+
 def test_an_infinite_value_spoils_only_its_windows():
     x, y = LINES["plain"]
     table = fit_rolling(x, np.where(np.arange(40) == 20, -np.inf, y), window=5, residual=True)
     for row in table[20:25].iter_rows(named=True):
-        assert_no_fit(row, "infinite value")
+        assert_no_fit(row, "invalid value")
         assert np.isnan(row["residual"])
     assert_same_tables(table[25:], fit_rolling(x, y, window=5, residual=True)[25:])
 

@@ -145,5 +145,5 @@ def test_many_rows_keep_their_digits(gap):
     np.testing.assert_allclose(
         [close.coef[2] * gap, close.stderr[2] * gap], [plain.coef[2], plain.stderr[2]], rtol=1e-9
     )
-    with pytest.raises(FitlineError, match="separated by 'x3' .quasi"):
+    with pytest.raises(FitlineError, match=r"separated by 'x3' \(quasi"):
         fitline.fit_logistic(np.column_stack([x, y & (np.arange(len(x)) < 40)]), y)

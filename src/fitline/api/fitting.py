@@ -8,7 +8,7 @@ from numpy import ndarray
 
 from fitline.api.opening import open_model
 from fitline.api.short import short_fit
-from fitline.errors import FitlineError, warn
+from fitline.errors import FitlineError, checked_flag, warn
 from fitline.methods import comparison
 from fitline.methods.degree import choose_degree
 from fitline.methods.hypotheses import HypothesisTest
@@ -62,8 +62,12 @@ def fit(
         cluster: One or two columns by which to cluster the standard errors.
         options: How to read a file: `sheet`, `sep`, `decimal`, `dates`, `encoding`, `header`, `scheduler`.
     """
-    if type(x) is type(y) is ndarray and data is weights is counts is cov is lags is cluster is None:
-        is_plain = type(degree) is int and (degree, intercept, missing, ridge, options) == _PLAIN
+    if type(x) is type(y) is ndarray and cov is None and data is weights is counts is cluster is lags is None:
+        is_plain = (
+            type(degree) is int
+            and type(ridge) is float
+            and (degree, intercept, missing, ridge, options) == _PLAIN
+        )
         if is_plain and (short := short_fit(x, y)) is not None:
             return short
     automatic = isinstance(degree, str) and degree == "auto"
@@ -115,7 +119,7 @@ def fit_logistic(
         weights=weights, counts=counts, cluster=cluster, missing=missing, **options,
     )  # fmt: skip
     sandwich = _sandwich(cov, lags, ridge, design, source)
-    if firth and (ridge or sandwich):
+    if checked_flag("firth", firth) and (ridge or sandwich):
         raise FitlineError("firth=True cannot be combined with ridge= or with robust errors.")
     converged = logistic(source, design, float(ridge), bool(firth))
     _warn_of_lost_terms(converged.solution)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple, Unpack, cast
 
@@ -11,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from fitline.api.opening import open_model
-from fitline.errors import DataError, FitlineError, FormulaError
+from fitline.errors import DataError, FitlineError, FormulaError, checked_flag
 from fitline.formula import match_name, parse
 from fitline.methods.groups import fit_each_group
 from fitline.methods.responses import Responses, fit_each_response
@@ -125,9 +126,8 @@ def fit_rolling(
             raise FitlineError(f"min_rows={min_rows} is more than a window of {window} rows can hold.")
     roles = {key.column: key.role for key in keys}
     fading = span_of(half_life, "half_life", kind)
-    rolled = roll(
-        source, design, Rolling(span, fading, min_rows, roles, clock, bool(residual), bool(forecast))
-    )
+    extras = checked_flag("residual", residual), checked_flag("forecast", forecast)
+    rolled = roll(source, design, Rolling(span, fading, min_rows, roles, clock, *extras))
 
     own = []
     for place, key in enumerate(keys):
@@ -282,8 +282,8 @@ def _open(
     x: Any, y: Any, data: Any, by: list[Any], on: Any, asked: dict[str, Any], options: ReadOptions
 ) -> _Opened:
     if len(by) > 1 and all(isinstance(key, str) for key in by):
-        # Text for each row, not names, if there is no table to have them or one is repeated.
-        by = by if isinstance(x, str) and len(set(by)) == len(by) else [by]
+        # Text for each row, not names, if there is no table to have them, or they repeat without being one name.
+        by = by if isinstance(x, str) and len(set(by)) in (1, len(by)) else [by]
     named = [key for key in (*by, on) if isinstance(key, str)]
     table = None
     if isinstance(x, str) and (y is None) != (data is None):
@@ -295,7 +295,7 @@ def _open(
     source, design = open_model(x, y, data, keys=named, **asked, **options)
     source, keys = with_keys(source, table, by)
     _refuse_clashes([key.name for key in keys], _RESULTS)
-    return _Opened(source, design, table, keys)
+    return _Opened(source, replace(design, refuses_rows=False), table, keys)
 
 
 def _refuse_clashes(keys: list[str], results: Sequence[str]) -> None:

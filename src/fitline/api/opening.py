@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection
 from typing import Any, NamedTuple, Unpack
 
-from fitline.errors import FitlineError, FormulaError
+from fitline.errors import FitlineError, FormulaError, checked_flag
 from fitline.formula import Plan, bind, match_name, parse, plan_of_columns
 from fitline.formula.degree import with_degree
 from fitline.moments.design import Design, Missing, shared_design
@@ -36,6 +36,7 @@ def open_model(
     """A formula and its data, or predictors and a response. `keys` are columns that `.` must leave out."""
     if missing not in ("drop", "raise"):
         raise FitlineError(f'missing must be "drop" or "raise", not {missing!r}.')
+    intercept = intercept is True or checked_flag("intercept", intercept)
     per_row = _per_row_options(weights, counts, cluster)
     if isinstance(x, str):
         formula = parse(x)
@@ -46,11 +47,11 @@ def open_model(
             bind(formula, source.names, source.kind, exclude=exclude), source, degree, intercept
         )
     else:
-        if y is None or data is not None:
-            raise _needs_formula(x, data)
+        if y is None or data is not None or isinstance(y, str | os.PathLike):
+            raise _needs_formula(x, y, data)
         if options:
             check_options(options)
-        source = from_arrays(x, y)
+        source = from_arrays(x, y, options=options)
         predictors = source.names[:-1]
         plan = plan_of_columns(
             predictors, tuple(map(source.kind, predictors)), source.names[-1], degree, intercept
@@ -96,10 +97,10 @@ def _data_of(y: Any, data: Any) -> Any:
     return data if y is None else y
 
 
-def _needs_formula(x: Any, data: Any) -> FitlineError:
-    if data is not None or isinstance(x, os.PathLike):
+def _needs_formula(x: Any, y: Any, data: Any) -> FitlineError:
+    if data is not None or y is not None or isinstance(x, os.PathLike):
         return FitlineError(
-            'With a table or a file, the first argument is a formula, as in fit("y ~ x", data).'
+            'With a table or a file, the first argument is a formula in quotes, as in fit("y ~ x", data).'
         )
     return FitlineError('Give the response too, as in fit(x, y), or use a formula, as in fit("y ~ x", data).')
 

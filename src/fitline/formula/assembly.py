@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import product
 
 from fitline.errors import FormulaError
-from fitline.formula.atoms import Atom, Category, Column, Monomial, Polynomial
+from fitline.formula.atoms import Atom, Category, Column, Monomial, Polynomial, expressions_in
 from fitline.formula.coding import Shape, shape_of, shiftable, with_contrasts
 from fitline.formula.expansion import Expansion
 from fitline.formula.expression import Expression
@@ -24,7 +24,7 @@ def assemble(response: Expression | None, expansion: Expansion, kinds: Mapping[s
     factors = tuple(Factor(part.expression.text, part.expression, part.base) for part in builder.factors)
     inputs = (*variables, *(factor.expression for factor in factors))
     _check_model(response, inputs, terms)
-    predictor_columns = columns_of(inputs)
+    predictor_columns = columns_of(used for parts in kept for part in parts for used in expressions_in(part))
     return Plan(
         text=formula_text(response, expansion.intercept, kept, kinds),
         response=response,
@@ -33,7 +33,7 @@ def assemble(response: Expression | None, expansion: Expansion, kinds: Mapping[s
         terms=tuple(terms),
         intercept=expansion.intercept,
         shiftable=shiftable(terms, len(variables)),
-        columns=columns_of((*inputs, response)) if response else predictor_columns,
+        columns=columns_of((*inputs, response)) if response else columns_of(inputs),
         predictor_columns=predictor_columns,
     )
 

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 from fitline.errors import FormulaError
+from fitline.formula.atoms import Category, Polynomial
 from fitline.formula.binding import bind, check_degree
-from fitline.formula.plan import Plan
+from fitline.formula.plan import Plan, Term
+from fitline.formula.spelling import Part, formula_text
 from fitline.formula.syntax import parse
 
 
@@ -17,6 +19,13 @@ def with_degree(plan: Plan, degree: int, kind: Callable[[str], str]) -> Plan:
         sum(p for _, p in term.powers) + len(term.factors) > 1 for term in plan.terms
     ):
         raise FormulaError("degree= needs plain numeric terms. Otherwise write poly(x, 3) in the formula.")
-    plain = "".join(f" - {variable.source}" for variable in plan.variables)
-    powers = "".join(f" + poly({variable.source}, {degree})" for variable in plan.variables)
-    return bind(parse(plan.text + plain + powers), plan.columns, kind)
+    products = [(_raised(plan, term, int(degree)),) for term in plan.terms[plan.intercept :]]
+    kinds = {name: kind(name) for name in plan.predictor_columns}
+    return bind(parse(formula_text(plan.response, plan.intercept, products, kinds)), plan.columns, kind)
+
+
+def _raised(plan: Plan, term: Term, degree: int) -> Part:
+    if term.powers:
+        return Polynomial(plan.variables[term.powers[0][0]], degree)
+    factor = plan.factors[term.factors[0][0]]
+    return Category(factor.expression, factor.base)

@@ -16,6 +16,9 @@ _ADVICE = {
     '"': "This quotation mark is never closed.",
     "'": "This quotation mark is never closed. If it is part of a name, put the name in backticks.",
     "|": "Formulas have no '|'. To give each group its own intercept, add C(group).",
+    **dict.fromkeys(
+        "<>", "Formulas have no comparisons. Add a true/false column, or put a name in backticks."
+    ),
     "−": "This is a typographic minus. Type '-'.",
     "×": "This is a typographic times sign. Type '*'.",
 }

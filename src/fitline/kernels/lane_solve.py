@@ -111,7 +111,7 @@ def open_solver(packing: Packing, rules: Rules, bases: Array, answers: Answers, 
     shifts = vectors(at(entries, 2 * packing.width * lanes()))
     problem = Problem(
         at(shifts, n_slots), packing.size, packing.intercept, packing.refined, pointer(packing.steps),
-        packing.steps.shape[0], shifts, pointer(packing.rounding),
+        packing.steps.shape[0], shifts, pointer(packing.rounding), solve.COMBINING,
     )  # fmt: skip
     return Solver(
         problem, packing.width, packing, rules, answers, pointer(bases), bases.shape[1], n_slots, pointer(space.queue),
@@ -268,9 +268,9 @@ def _solve(solver: Solver, first: int, count: int) -> None:
 @inlined
 def solve_queue(solver: Solver, first: int, count: int) -> None:
     """Solve the queued summaries, and write the first `count` answers from column `first`."""
-    work, size, intercept, refined, steps, n_steps, shifts, rounding = solver.problem
+    work, size, intercept, refined, steps, n_steps, shifts, rounding, forming = solver.problem
     if (size, solver.width, n_steps) == (3, LINE_WIDTH, 2) and intercept and not refined:
-        line = Problem(work, 3, True, False, steps, 2, shifts, rounding)
+        line = Problem(work, 3, True, False, steps, 2, shifts, rounding, forming)
         _solve(Solver(line, LINE_WIDTH, *solver[2:]), first, count)
     else:
         _solve(solver, first, count)

@@ -42,10 +42,12 @@ COLLINEAR = 1e-13
 # Relative to the columns that it combines: the error of a combination, and the size below which it is zero.
 COMBINING = 4.0 * double.ROUNDING
 NOTHING = 1e-26
+# The error of a stand-in that was formed in triple-double from exact columns, with weights that are plain floats.
+EXACT_COMBINING = 2.0**-145
 
 # The first rows of the workspace, each with a value per column. The square matrices follow.
 COEF, STDERR, UNIT_STDERR, PIVOT, NORM, CENTRED, RAW_NORM, NOISE, SLACK, INVERSE, INVERSE_LOW = range(11)
-VECTOR_ROWS = 11
+COEF_ERROR, VECTOR_ROWS = 11, 12
 # Each matrix is a high part and then a low part. SUMS is overwritten below its diagonal by W, and RAW receives W
 # for the unshifted columns. For sums of columns that were already combined, COMBINED holds those combinations
 # and is overwritten by W for the original columns.
@@ -61,6 +63,7 @@ class Problem(NamedTuple):
     n_steps: int
     shifts: Pointer  # per variable, of the same type as `work`
     rounding: Pointer  # per column, floats: the unit roundoff of its raw values, then of its shifted values
+    forming: float  # the error of the response's residual, relative to the columns that it combines
 
 
 @inlined
@@ -205,7 +208,7 @@ def solve_in_place(problem: Problem, squares: Double, n_rows: Real, n: Real) -> 
 
     sse = _entry(problem, SUMS, last, last)
     residual = sqrt(larger(sse[0], zero))
-    blur = COMBINING * reach
+    blur = problem.forming * reach
     residual_error = smaller(sum_error * sum_error / residual, 2.0 * sum_error) + blur
     exact = (residual <= sum_error + blur) | (rank >= n_rows) | (row_of(problem, NORM)[last] == zero)
     residual_error = select(rank >= n_rows, zero, select(exact, residual + sum_error + blur, residual_error))
@@ -218,20 +221,39 @@ def solve_in_place(problem: Problem, squares: Double, n_rows: Real, n: Real) -> 
 
 
 @inlined
+def _bound_unshifting(problem: Problem) -> None:
+    """Start each coefficient's error from that of holding it, and moving it to the raw columns."""
+    last, errors = problem.size - 1, row_of(problem, COEF_ERROR)
+    for j in range(last):
+        errors[j] = COMBINING * abs(matrix_row(problem, COMBINED, last)[j])
+    errors[last] = zero_of(problem.work) + COMBINING
+    for index in range(problem.n_steps - 1, -1, -1):
+        step = at(problem.steps, index * STEP_FIELDS)
+        errors[step[SOURCE]] += abs(problem.shifts[step[VARIABLE]]) * errors[step[TARGET]]
+
+
+@inlined
 def _report(problem: Problem, df: Real, coef_error: Real, residual_error: Real) -> Real:
     """Write the results, and give their worst relative error. `coef_error` is per unit of standard error."""
     last, zero = problem.size - 1, zero_of(problem.work)
     pivots, unit, raw_norm = row_of(problem, PIVOT), row_of(problem, UNIT_STDERR), row_of(problem, RAW_NORM)
     per_df = select(df > zero, 1.0 / sqrt(df), zero)
     sigma, error = sqrt(pivots[last]) * per_df, zero
+    # Otherwise `coef_error` covers this too.
+    is_exact = problem.refined and problem.forming < COMBINING
+    if is_exact:
+        _bound_unshifting(problem)
     for j in range(last):
         kept = pivots[j] > zero
         unit_stderr, coef = sqrt(unit[j]), zero - matrix_row(problem, RAW, last)[j]
         scale = larger(sigma * unit_stderr, FLOOR / TOLERANCE * raw_norm[last] / raw_norm[j])
-        worst = unit_stderr * larger(coef_error / larger(abs(coef), scale), residual_error * per_df / scale)
-        error = select(kept & (scale > zero), larger(worst, error), error)
+        off_by = unit_stderr * coef_error + (row_of(problem, COEF_ERROR)[j] if is_exact else zero)
+        counts = kept & (scale > zero)
+        of_coef = row_of(problem, COEF_ERROR)[j] = select(counts, off_by / larger(abs(coef), scale), zero)
+        worst = larger(of_coef, unit_stderr * residual_error * per_df / scale)
+        error = select(counts, larger(worst, error), error)
         # Rounding dust is not reported as a coefficient.
-        coef = select(abs(coef) <= smaller(unit_stderr * coef_error, 0.1 * TOLERANCE * scale), zero, coef)
+        coef = select(abs(coef) <= smaller(off_by, 0.1 * TOLERANCE * scale), zero, coef)
         row_of(problem, COEF)[j] = select(kept, coef, math.nan)
         row_of(problem, STDERR)[j] = select(kept & (df > zero), sigma * unit_stderr, math.nan)
         unit[j] = select(kept, unit_stderr, math.nan)
@@ -259,13 +281,14 @@ def solve_into(
     intercept: bool,
     n_rows: float,
     n: float,
+    forming: float,
 ) -> tuple[float, float, float, float]:
     size, chosen = columns.shape[1], pointer(columns)
     shifts = at(pointer(basis), layout.SHIFT * basis.shape[1])
     refined = columns.shape[0] > 1
     problem = Problem(
-        pointer(work), size, intercept, refined, pointer(steps), steps.shape[0], shifts, pointer(rounding)
-    )
+        pointer(work), size, intercept, refined, pointer(steps), steps.shape[0], shifts, pointer(rounding), forming
+    )  # fmt: skip
     _select_columns(problem, pointer(sums), pointer(slack), slack.size, chosen)
     squares = measure(problem)
     if refined:
@@ -287,6 +310,7 @@ def solve(
     n_rows: float,
     n: float,
     combined: Array | None = None,
+    exact_columns: bool = False,
 ) -> tuple[Array, float, float, float, float]:
     """Solve for the columns of `sums` in `columns[0]`. Gives the workspace and what `solve_in_place` does.
 
@@ -294,10 +318,12 @@ def solve(
     """
     size = columns.shape[1]
     work = np.zeros((work_rows(size, combined is not None), size))
+    forming = COMBINING
     if combined is not None:
+        forming = EXACT_COMBINING if exact_columns and not combined[1].any() else COMBINING
         work[VECTOR_ROWS + COMBINED * size :][: 2 * size] = combined.reshape(2 * size, size)
     run = _SOLVE_INTO.pick(SECONDS_PER_PRODUCT * size * (size * (size / 3 + 4) + len(steps)))
     sse, explained, rank, error = run(
-        work, sums, slack, basis, columns, steps, rounding, intercept, n_rows, n
+        work, sums, slack, basis, columns, steps, rounding, intercept, n_rows, n, forming
     )
     return work, sse, explained, rank, error

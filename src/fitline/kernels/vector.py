@@ -164,7 +164,8 @@ def sqrt(value: Real) -> Real:
 
 
 def select(condition: Any, if_true: Real, if_false: Real) -> Real:
-    return np.where(condition, if_true, if_false)[()]
+    chosen: Real = np.where(condition, if_true, if_false)
+    return chosen[()]
 
 
 def any_lane(condition: Any) -> bool:

@@ -48,6 +48,10 @@ class Finding:
     flagged: bool
     message: str
 
+    @property
+    def mark(self) -> str:
+        return "!!" if self.flagged else "--" if math.isnan(self.statistic) else "ok"
+
 
 @dataclass(frozen=True)
 class Checks:
@@ -70,7 +74,7 @@ class Checks:
         return pl.DataFrame(list(map(astuple, self.findings)), list(Finding.__annotations__), orient="row")
 
     def __repr__(self) -> str:
-        return "\n".join(f"{'!!' if f.flagged else 'ok'} {f.name}: {f.message}" for f in self.findings)
+        return "\n".join(f"{f.mark} {f.name}: {f.message}" for f in self.findings)
 
 
 def check(results: LinearResults, rows: FittedRows) -> Checks:
@@ -78,8 +82,6 @@ def check(results: LinearResults, rows: FittedRows) -> Checks:
     if not results.sigma > 0:
         raise FitlineError("The fit is exact, so there are no residuals to check.")
     sums = sum_residuals(results, rows)
-    if sums.n != results.n:
-        raise FitlineError(f"The checks need all {results.n:,} fitted rows, but the data has {sums.n:,}.")
     checks = (_curvature, _variance, _autocorrelation, _normality, _influence)
     return Checks(tuple(one(results, sums) for one in checks))
 

@@ -21,6 +21,9 @@ from fitline.moments.summary import Moments
 # Sums of the same rows agree far better than this, relative to their columns' lengths.
 SAME = 1e-13
 
+# Each estimated column's name and place, keyed so that a:b is b:a.
+Estimated = dict[frozenset[str], tuple[str, int]]
+
 
 def extra_columns(small: Estimates, large: Estimates) -> list[int]:
     """The large fit's estimated columns that the small one lacks. Refuses fits that cannot be compared."""
@@ -33,7 +36,7 @@ def extra_columns(small: Estimates, large: Estimates) -> list[int]:
             f"The fits are on different rows ({small.n:,} and {large.n:,}). Drop the rows with missing values "
             "first, and fit both to the rest."
         )
-    inner, outer = _estimated(small.solution), _estimated(large.solution)
+    inner, outer = _estimated_by_both(small, large)
     if lacking := [name for key, (name, _) in inner.items() if key not in outer]:
         raise FitlineError(
             f"The fits are not nested: the second has no estimate for {listed(lacking)}. Give the smaller fit "
@@ -44,15 +47,23 @@ def extra_columns(small: Estimates, large: Estimates) -> list[int]:
     return [column for key, (_, column) in outer.items() if key not in inner]
 
 
-def _estimated(solution: Solution) -> dict[frozenset[str], tuple[str, int]]:
-    """Keyed so that a:b is b:a."""
-    names = solution.selection.names
+def _estimated_by_both(small: Estimates, large: Estimates) -> tuple[Estimated, Estimated]:
+    inner, outer = small.design.plan.predictor_columns, large.design.plan.predictor_columns
+    names = small.names
+    if (
+        inner == ("x",) and "x" not in outer and "x1" in outer
+    ):  # an unnamed predictor is x alone, and x1 among others
+        names = [name.replace("x", "x1", 1) for name in names]
+    return _estimated(small.solution, names), _estimated(large.solution, large.names)
+
+
+def _estimated(solution: Solution, names: list[str]) -> Estimated:
     return {frozenset(names[j].split(":")): (names[j], j) for j in np.flatnonzero(solution.kept).tolist()}
 
 
 def require_same_rows(small: Estimates, large: Estimates, inner_rows: Moments, outer_rows: Moments) -> None:
     """The columns that two summaries share, response included, must have the same sums."""
-    inner, outer = _estimated(small.solution), _estimated(large.solution)
+    inner, outer = _estimated_by_both(small, large)
     a = _raw_cosines(inner_rows, [column for _, column in inner.values()])
     b = _raw_cosines(outer_rows, [outer[key][1] for key in inner])
     if not (np.abs(a - b) <= SAME * (1 + np.abs(a))).all():

@@ -66,6 +66,8 @@ def vif(estimates: Estimates) -> dict[str, list[Any]]:
     solution, plan = estimates.solution, estimates.design.plan
     if not plan.intercept:
         raise FitlineError("Variance inflation factors need an intercept.")
+    if solution.rank == 1:
+        raise FitlineError("Variance inflation factors need at least one predictor.")
     # Without the intercept's direction, these are the centred columns' inverse square root, and its inverse.
     loadings = solution.loadings[1:, solution.kept][:, 1:]
     loadings = loadings / np.abs(loadings).max(axis=0)

@@ -56,6 +56,10 @@ def require_covariance(estimates: Estimates, what: str) -> None:
 
 
 def test(estimates: Estimates, hypothesis: str) -> HypothesisTest:
+    if not isinstance(hypothesis, str):
+        raise FitlineError(
+            f'A hypothesis is one text, such as "a = b, c = 0", not a {type(hypothesis).__name__}.'
+        )
     require_covariance(estimates, "A test")
     solution = estimates.solution
     contrasts, targets = parse_hypothesis(hypothesis, estimates.names)

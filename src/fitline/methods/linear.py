@@ -122,7 +122,12 @@ class LinearResults(Estimates):
             yield "There are as many coefficients as rows: the fit is exact, and its errors cannot be estimated."
         elif not self.solution.scaled_sse:
             yield "The fit is exact: every residual is zero."
-        if self.digits < PROMISED_DIGITS:
+        if self.digits < PROMISED_DIGITS and self.solution.coefficients_hold:
+            yield (
+                f"The coefficients hold {PROMISED_DIGITS} digits, but the standard errors are so near zero that "
+                f"only {self.digits} of theirs are sure."
+            )
+        elif self.digits < PROMISED_DIGITS:
             yield (
                 f"Only {self.digits} digits of the coefficients and standard errors are sure to hold, because the "
                 "columns are nearly collinear or the fit is nearly exact. One plain fit of all the rows, from "

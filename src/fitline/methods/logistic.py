@@ -55,6 +55,7 @@ class Converged:
     data: Moments  # of the 0/1 response, with no working weights
     deviance: float
     firth: bool
+    n_steps: int = 0  # not saved
 
     def covariance(self) -> Covariance:
         if isinstance(self.solution, RidgeSolution):
@@ -215,7 +216,7 @@ def logistic(source: Source, design: Design, ridge: float, firth: bool) -> Conve
         step, lowest = target.minus(point), objective
         everywhere = step.root_mean_square(linear) / (1 + point.root_mean_square(linear))
         if step.root_mean_square(solution) < SETTLED and everywhere < SETTLED_EVERYWHERE:
-            return Converged(solution, linear.moments.unrefined(), deviance, firth)
+            return Converged(solution, linear.moments.unrefined(), deviance, firth, count + 1)
         point = target
     watch.give_up()
     raise FitlineError(

@@ -13,8 +13,8 @@ from fitline.moments.solution import Solution
 def shared_notes(solution: Solution) -> Iterator[str]:
     design, tally = solution.moments.design, solution.moments.tally
     if tally.n_dropped:
-        rows = "1 row with a missing value was" if tally.n_dropped == 1 else f"{tally.n_dropped:,} rows with missing values were"  # fmt: skip
-        yield f"{rows} dropped."
+        rows = "row with a missing value was" if tally.n_dropped == 1 else "rows with missing values were"
+        yield f"{tally.n_dropped:,} {rows} dropped."
     yield from warnings_of(solution)
     with_baseline = {factor for term in design.plan.terms for factor, contrast in term.factors if contrast}
     for index in sorted(with_baseline):
@@ -22,6 +22,8 @@ def shared_notes(solution: Solution) -> Iterator[str]:
     for variable in design.plan.variables:
         if design.is_date(variable):
             yield f"{variable.text!r} is a date: its coefficients are per day, from 1970-01-01."
+        elif dates := [name for name in variable.columns if design.kind_of[name] == "date"]:
+            yield f"In {variable.text}, {dates[0]!r} counts days from 1970-01-01."
 
 
 def warnings_of(solution: Solution) -> Iterator[str]:

@@ -26,7 +26,8 @@ LARGEST_PENALTY = 2.0**800
 
 
 def check_penalty(ridge: object, *, auto: bool = True) -> None:
-    if not (ridge == "auto" and auto) and not (isinstance(ridge, Real) and 0 <= ridge < math.inf):  # type: ignore[operator]
+    is_size = ridge is not True and isinstance(ridge, Real) and 0 <= float(ridge) < math.inf
+    if not (is_size or (auto and isinstance(ridge, str) and ridge == "auto")):
         choices = 'a number, 0 or more, or "auto"' if auto else "a number, 0 or more"
         raise FitlineError(f"ridge must be {choices}, not {ridge!r}.")
 

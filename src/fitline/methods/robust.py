@@ -148,6 +148,10 @@ def _clustered(solution: Solution, reading: Reading) -> Covariance:
         f"{name!r} ({len(sums):,} clusters)" for sums, name in zip(totals, names, strict=False)
     )
     notes = [f"Standard errors are clustered by {counts}."]
+    if n_clusters <= solution.rank - solution.moments.design.plan.intercept:
+        notes.append(
+            f"{n_clusters} clusters are too few to test all the terms at once, so there is no F test."
+        )
     if len(names) == 2 and ((solution.loadings * (spread @ solution.loadings)).sum(axis=0) < 0).any():
         variances, axes = np.linalg.eigh(spread)
         spread = (axes * np.maximum(variances, 0.0)) @ axes.T

@@ -78,6 +78,8 @@ class Fit(Estimates):
         """The rows to set against this fit: its own, or `data`, which is a table or the pair (x, y)."""
         if data is not None:
             source = new_rows.rows_of(self.design, self.named, data)
+            if weighted:
+                new_rows.require_per_row_options(self.design, source)
             return FittedRows(source, self.data_moments, checked=False, weighted=weighted)
         if self.source is None:
             raise FitlineError(

@@ -15,7 +15,7 @@ from fitline.methods.estimates import Covariance
 from fitline.methods.linear import DegreeTrial, LinearResults
 from fitline.methods.ridge import RidgeSolution
 from fitline.models import new_rows
-from fitline.models.display import Displays
+from fitline.models.display import Displays, own_rows
 from fitline.models.line import LineVerbs
 from fitline.moments import merging, projection
 from fitline.moments.projection import Projection
@@ -66,7 +66,7 @@ class LinearFit(LineVerbs, Displays, LinearResults):
 
     def check(self, data: Any = None) -> Checks:
         """Look for curvature, unequal variance, autocorrelation, non-normal errors and influential rows."""
-        return check(self, self.rows(data))
+        return check(self, own_rows(self, data) or self.rows())
 
     def anova(self, type: Literal[1, 2] = 1) -> pl.DataFrame:
         """An F test of each term: after the earlier ones (type 1), or after all that do not contain it (2)."""
@@ -110,6 +110,8 @@ class LinearFit(LineVerbs, Displays, LinearResults):
 
 def merge(fits: Iterable[LinearFit]) -> LinearFit:
     """The fit of all the rows of several fits of one model."""
+    if not isinstance(fits, Iterable):
+        raise FitlineError("merge takes a list of fits, as in merge([m1, m2]).")
     fits = list(fits)
     if not fits:
         raise FitlineError("merge needs at least one fit.")

@@ -19,6 +19,10 @@ from fitline.moments.summary import Moments
 from fitline.sources import Source
 
 
+class LeastSquaresOnly(FitlineError, AttributeError):
+    """Also an AttributeError, so that `hasattr` is false."""
+
+
 class LogisticFit(Displays, LogisticResults):
     MODEL = "logistic"
 
@@ -57,6 +61,13 @@ class LogisticFit(Displays, LogisticResults):
 
     def detach(self) -> Self:
         return type(self)(self.converged, None, self.named, self.chosen_covariance, self.ranking)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name in ("anova", "check", "diagnostics", "explain", "reverse", "calibrate", "deming", "mse_of"):
+            raise LeastSquaresOnly(
+                f"{name}() is for least-squares fits. For this one, see test() and compare()."
+            )
+        raise AttributeError(f"A logistic fit has no attribute {name!r}.", name=name, obj=self)
 
     def update(self, *args: Any, **options: Any) -> NoReturn:
         raise FitlineError("A logistic fit needs all its rows at once, so it cannot be updated. Fit again.")

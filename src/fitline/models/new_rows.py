@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 
 from fitline.errors import FitlineError, FormulaError
-from fitline.formula import match_name
+from fitline.formula import Plan, match_name
 from fitline.moments.design import Design
 from fitline.sources import ReadOptions, Source, from_arrays, open_source, with_columns
+from fitline.sources.columns import is_instance
 from fitline.sources.memory import as_table
+from fitline.sources.options import check_options
 
 
 def predictors_of(design: Design, named: bool, new: Any, **options: Unpack[ReadOptions]) -> Source:
     """Tables are matched by name and arrays by position, as is a table whose names the fit never knew."""
     wanted = design.plan.predictor_columns
+    if is_instance(new, "pandas", "Series") and _is_labelled_row(new, wanted):
+        new = new.to_dict()
     if not _is_table(new, design):
-        return from_arrays(new, names=wanted or ("x",))
+        _require_plain_order(design.plan)
+        check_options(options)
+        return from_arrays(new, names=wanted or ("x",), options=options)
     source = open_source(new, mentioned=wanted, **options)
-    if named or not source.in_memory or _has_all(source, wanted):
+    if named or not source.in_memory or _has_all(source.names, wanted):
         return source
-    return from_arrays(new, names=wanted)
+    return from_arrays(new, names=wanted, options=options)
 
 
 def rows_of(design: Design, named: bool, data: Any, y: Any = None, **options: Unpack[ReadOptions]) -> Source:
@@ -49,10 +55,42 @@ def with_column(source: Source, name: str, values: Any) -> Source:
     return with_columns(source, {name: values})
 
 
-def _has_all(source: Source, wanted: tuple[str, ...]) -> bool:
+def require_per_row_options(design: Design, source: Source) -> None:
+    """Weights, counts and clusters that were given as arrays have no column of the user's to be found in."""
+    for name in (*design.weight_columns, *design.clusters):
+        if name.startswith("(") and name not in source.names:
+            raise FitlineError(
+                f"The fit was given its {name.strip('()')} as values, which data= lacks. Add them to the table "
+                f"as a column named {name!r}."
+            )
+
+
+def _is_labelled_row(series: Any, wanted: tuple[str, ...]) -> bool:
+    """As `frame.iloc[0]` is. Its labels are never passed over in favour of positions."""
+    if not len(series) or not isinstance(series.index[0], str):
+        return False
+    return len(wanted) > 1 or (series.index.is_unique and _has_all(tuple(map(str, series.index)), wanted))
+
+
+def _require_plain_order(plan: Plan) -> None:
+    """Interactions are moved to the end of a formula, so a column that is only in one has no evident place."""
+    if len(plan.predictor_columns) < 2:
+        return
+    alone = [term for term in plan.terms if len(term.powers) + len(term.factors) == 1]
+    inputs = [
+        plan.variables[t.powers[0][0]] if t.powers else plan.factors[t.factors[0][0]].expression
+        for t in alone
+    ]
+    if inputs and {name for used in inputs for name in used.columns} != set(plan.predictor_columns):
+        raise FitlineError(
+            f"Positions cannot tell the columns of {plan.text!r} apart. Pass a table or a dict with their names."
+        )
+
+
+def _has_all(names: Sequence[str], wanted: tuple[str, ...]) -> bool:
     try:
         for name in wanted:
-            match_name(name, source.names)
+            match_name(name, names)
     except FormulaError:
         return False
     return True
@@ -64,13 +102,20 @@ def _is_table(data: Any, design: Design) -> bool:
     if isinstance(data, list | tuple):
         return bool(data) and all(_is_table(part, design) for part in (data[0], data[-1]))
     if isinstance(data, str):
-        # For a fit on one column of labels or dates, text is a value unless it names a file.
-        takes_text = len(design.plan.predictor_columns) == 1 and design.kinds[0] in ("text", "date")
-        return not takes_text or data == "-" or "*" in data or os.path.exists(os.path.expanduser(data))
+        # For a fit on labels or dates, text is a value unless it looks like the name of a table's file.
+        takes_text = any(design.kind_of[name] in ("text", "date") for name in design.plan.predictor_columns)
+        return not takes_text or data == "-" or _names_a_file(data)
     if isinstance(data, Source | Mapping | os.PathLike) or as_table(data) is not None:
         return True
     is_array = hasattr(data, "__array__") and not hasattr(type(data), "columns")
     return not is_array and not isinstance(data, range) and (hasattr(data, "__iter__") or _is_query(data))
+
+
+def _names_a_file(text: str) -> bool:
+    has_suffix = os.path.splitext(text)[1][1:2].isalpha()
+    if "*" in text:
+        return has_suffix
+    return (has_suffix or os.sep in text) and os.path.exists(os.path.expanduser(text))
 
 
 def _is_query(data: Any) -> bool:

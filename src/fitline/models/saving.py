@@ -23,7 +23,7 @@ from fitline.models.linear import LinearFit
 from fitline.models.logistic import LogisticFit
 from fitline.models.saved_moments import design_document, moments_document, read_design, read_moments
 from fitline.moments.solution import Solution
-from fitline.output import whole_file
+from fitline.output import path_text, whole_file
 
 VERSION = 1
 MAX_BYTES = 1 << 30
@@ -40,6 +40,7 @@ def save(fit: Fit, path: str | os.PathLike[str], inputs: Iterable[str | os.PathL
 
 def load(path: str | os.PathLike[str]) -> LinearFit | LogisticFit:
     """Open a saved fit. The file is only ever read as data."""
+    path = path_text(path)
     try:
         with Path(path).expanduser().open("rb") as file:
             text = file.read(64)
@@ -55,7 +56,7 @@ def load(path: str | os.PathLike[str]) -> LinearFit | LogisticFit:
         reason = str(error).rstrip(".")
     except (ValueError, RecursionError) as error:
         reason = f"it is cut off or is not JSON ({error})"
-    raise ModelFileError(f"Cannot open the model {os.fspath(path)!r}: {reason}.")
+    raise ModelFileError(f"Cannot open the model {path!r}: {reason}.")
 
 
 def to_document(fit: Fit) -> dict[str, Any]:

@@ -21,6 +21,8 @@ class Design:
     clusters: tuple[str, ...] = ()
     missing: Missing = "drop"
     classes: tuple[Level, Level] | None = None  # the labels that a response codes as 0 and 1
+    # If not, a row with a negative weight or an undefined transform is made infinite, and spoils only its own fits.
+    refuses_rows: bool = True
 
     @cached_property
     def response(self) -> Expression:

@@ -25,7 +25,7 @@ STATUSES = (
     "no baseline",
     "no variation",
     "too few rows",
-    "infinite value",
+    "invalid value",
     "imprecise",
 )
 

@@ -134,11 +134,11 @@ def prepare(
     Without `response`, only the predictors are read.
     """
     plan = design.plan
-    variables = [_evaluate(variable, batch) for variable in plan.variables]
+    variables = [_evaluate(design, variable, batch) for variable in plan.variables]
     if not response:
         variables.append(Numbers(np.broadcast_to(0.0, batch.n_rows)))
     elif design.classes is None:
-        variables.append(_evaluate(design.response, batch))
+        variables.append(_evaluate(design, design.response, batch))
     else:
         variables.append(_outcomes(design, batch))
     gaps = [variable.missing for variable in variables if variable.missing is not None]
@@ -184,7 +184,7 @@ def _numbers(batch: Batch, name: str) -> Numbers:
     return batch.columns[name]  # type: ignore[return-value]
 
 
-def _evaluate(variable: Expression, batch: Batch) -> Numbers:
+def _evaluate(design: Design, variable: Expression, batch: Batch) -> Numbers:
     if variable.column is not None:
         return batch.columns[variable.column]  # type: ignore[return-value]
     inputs = {name: as_floats(_numbers(batch, name)) for name in variable.columns}
@@ -192,10 +192,12 @@ def _evaluate(variable: Expression, batch: Batch) -> Numbers:
     undefined = np.isnan(values)
     for name, given in inputs.items():
         if not np.isfinite(given).all():
-            if np.isinf(given).any():
+            if design.refuses_rows and np.isinf(given).any():
                 raise _infinite(name, batch, int(np.isinf(given).argmax()))
-            undefined &= ~np.isnan(given)
+            undefined = (undefined | np.isinf(given)) & ~np.isnan(given)
     if undefined.any():
+        if not design.refuses_rows:
+            return Numbers(np.where(undefined, np.inf, values))
         row = int(undefined.argmax())
         where = " and ".join(f"{name!r} is {given[row]:g}" for name, given in inputs.items())
         raise DataError(
@@ -221,6 +223,8 @@ def _weights(design: Design, batch: Batch, name: str | None) -> Array | None:
         wrong |= np.floor(values) < values
         rule = "Counts are whole numbers, 0 or more; for 1/variance, use weights=."
     if wrong.any():
+        if not design.refuses_rows:
+            return np.where(wrong, np.inf, values)
         row = int(wrong.argmax())
         raise DataError(f"{name!r} is {values[row]:g} in {batch.locate(row)}. {rule}")
     return values
@@ -265,4 +269,4 @@ def _refuse_other_levels(name: str, column: Labels, permitted: tuple[Level, ...]
 
 def _block_codes(layout: Layout, block: Block, codes: list[Array]) -> Array:
     # Every factor also has a block of its own, which marks its missing rows.
-    return layout.offset(block, [codes[factor] for factor in block.factors])
+    return np.asarray(layout.offset(block, [codes[factor] for factor in block.factors]))

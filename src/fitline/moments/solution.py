@@ -41,26 +41,33 @@ class Solution:
     ) -> None:
         """`selection` is that of the moments, for a caller who has it at hand."""
         self.moments, self.selection = moments, selection or moments.selection
-        columns, combined = self.selection.columns, None
+        columns, combined, exact = self.selection.columns, None, False
         if moments.refinement is not None:
             targets, size = list(moments.refinement.targets), columns.shape[1]
             columns = np.repeat(columns + len(targets), 2, axis=0)
             columns[1, targets] = range(len(targets))
             combined = matrices.widened(np.eye(size))
             combined[:, targets] = moments.refinement.combinations
+            # Products are rounded, and so are dates on their way to days.
+            exact = moments.layout.program.degree == 1 and "date" not in moments.design.kinds
         self._work, self.scaled_sse, self.scaled_explained, rank, self.error = kernel.solve(
             moments.sums, moments.slack, moments.basis, columns, self.selection.steps, self.selection.rounding,
             moments.design.plan.intercept, math.inf if penalised else float(moments.tally.n_rows),
-            float(moments.tally.n), combined,
+            float(moments.tally.n), combined, exact,
         )  # fmt: skip
         self.rank, self._is_scaled = int(rank), any(moments.basis[EXPONENT].tolist())
-        self._work.setflags(False)
+        self._work.setflags(write=False)
 
     @property
     def digits(self) -> int:
         """How many significant digits of each coefficient and standard error are sure to hold."""
         error = self.error + FINAL_ROUNDING
         return int(-math.log10(error)) if error < 1 else 0
+
+    @property
+    def coefficients_hold(self) -> bool:
+        """Whether the coefficients keep the promise, whatever their standard errors do."""
+        return self.error < math.inf and bool(self._work[kernel.COEF_ERROR, :-1].max() <= PROMISED_ERROR)
 
     @property
     def df_resid(self) -> float:

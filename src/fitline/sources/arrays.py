@@ -10,11 +10,14 @@ import numpy as np
 from fitline.errors import DataError
 from fitline.sources.columns import is_instance, is_ready
 from fitline.sources.memory import Table, as_table, length_of, mismatched_lengths, shared_index, unique_names
+from fitline.sources.options import ReadOptions
 from fitline.sources.partitioned import Partitioned, first_rows, is_dask
 from fitline.sources.source import Source
 
 
-def from_arrays(x: Any, y: Any = None, *, names: Sequence[str] | None = None) -> Source:
+def from_arrays(
+    x: Any, y: Any = None, *, names: Sequence[str] | None = None, options: ReadOptions | None = None
+) -> Source:
     """The columns of `x`, then `y`. With `names`, the columns of `x` take those names by position."""
     if names is None and is_ready(x) and is_ready(y) and len(x) == len(y):
         line = Table({"x": x, "y": y}, len(x))
@@ -39,7 +42,7 @@ def from_arrays(x: Any, y: Any = None, *, names: Sequence[str] | None = None) ->
             raise mismatched_lengths("x", n_rows, "y", n_responses)
         index = shared_index(index, y, "y")
         columns[unused_name(response_names[0] if response_names else "y", list(columns))] = responses[0]
-    table = Table(columns, n_rows, index)
+    table = Table(columns, n_rows, index, options)
     table.named = own_names is not None
     return table
 
@@ -88,7 +91,8 @@ def _split(values: Any, name: str, width: int | None) -> tuple[list[Any], list[s
         if matrix.ndim > 2:
             raise DataError(f"{name} must have one or two dimensions, but its shape is {matrix.shape}.")
         return list(matrix.T), None, n_rows, None
-    if width is not None and n_rows == width > 1:
+    # A series is always a column, but a plain run of values may be one row.
+    if width is not None and n_rows == width > 1 and isinstance(values, list | tuple | np.ndarray):
         return [[value] for value in values], None, 1, None
     own_name = getattr(values, "name", None)
     own_names = unique_names([own_name]) if isinstance(own_name, str) and own_name else None
