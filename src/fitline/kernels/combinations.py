@@ -50,16 +50,21 @@ def rounded_to_double(running: Triple) -> Double:
 
 
 @inlined
-def _add_term(running: Triple, factor: Double, tile: Tile, slot: int, row: int, precision: int) -> Triple:
-    value = load(high_of(tile, slot), row)
+def add_value(running: Triple, factor: Double, value: Double, precision: int) -> Triple:
     if precision == SINGLE:
-        return fma(factor[0], value, running[0]), running[1], running[2]
-    rest = load(low_of(tile, slot), row)
+        return fma(factor[0], value[0], running[0]), running[1], running[2]
     if precision == TRIPLE:
-        return add_exactly(running, factor, (value, rest))
-    part, part_rest = double.loose_product(factor, (value, rest))
+        return add_exactly(running, factor, value)
+    part, part_rest = double.loose_product(factor, value)
     high, lost = double.exact_sum(running[0], part)
     return high, running[1] + (lost + part_rest), running[2]
+
+
+@inlined
+def _add_term(running: Triple, factor: Double, tile: Tile, slot: int, row: int, precision: int) -> Triple:
+    return add_value(
+        running, factor, (load(high_of(tile, slot), row), load(low_of(tile, slot), row)), precision
+    )
 
 
 @inlined

@@ -245,8 +245,9 @@ def _select_types(condition: Any, *_: Any) -> Any:
 
 
 def _power_of_two(builder: Any, exponent: Any) -> Any:
-    biased = builder.add(builder.fptosi(exponent, INT64), INT64(1023))
-    return builder.bitcast(builder.shl(biased, INT64(52)), DOUBLE)
+    whole = INT64S if exponent.type == DOUBLES else INT64
+    biased = builder.add(builder.fptosi(exponent, whole), ir.Constant(whole, 1023))
+    return builder.bitcast(builder.shl(biased, ir.Constant(whole, 52)), exponent.type)
 
 
 def _exponent_of(builder: Any, value: Any) -> Any:
@@ -302,4 +303,5 @@ _define(vector.peak_of, _fixed(FLOAT, VECTOR), partial(_across_lanes, _higher_bi
 _define(vector.highest, _fixed(FLOAT, VECTOR), partial(_across_lanes, partial(_choose, ">")))
 _define(vector.total, _fixed(FLOAT, VECTOR), partial(_across_lanes, ir.IRBuilder.fadd))
 _define(vector.power_of_two, _fixed(FLOAT, FLOAT), _power_of_two)
+_define(vector.powers_of_two, _fixed(VECTOR, VECTOR), _power_of_two)
 _define(vector.exponent_of, _fixed(INT, FLOAT), _exponent_of)

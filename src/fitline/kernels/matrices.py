@@ -59,7 +59,9 @@ _ADD_INTO, _REBASE, _MULTIPLY_INTO = Kernel(add_into), Kernel(rebase_in_place), 
 
 
 def widened(values: Array) -> Array:
-    return np.stack([values, np.zeros_like(values)])
+    both = np.zeros((2, *values.shape))
+    both[0] = values
+    return both
 
 
 def added(a: Array, b: Array) -> Array:

@@ -11,6 +11,7 @@ from fitline.kernels.tile import (
     Tile,
     codes_of,
     high_of,
+    later_rows,
     low_of,
 )
 from fitline.kernels.vector import (
@@ -19,6 +20,7 @@ from fitline.kernels.vector import (
     fma,
     lanes,
     load,
+    prefetch,
     splat,
     total,
 )
@@ -139,6 +141,7 @@ def _sum_block(
     rows: int,
     counts: tuple[int, int, int],
     way: int,
+    coming: tuple[int, int],
 ) -> None:
     """Columns i to i + 2 times columns j to j + 2: the nine sums and six operands fill the registers."""
     left, right = _three_slots(tile, i), _three_slots(tile, j)
@@ -148,6 +151,7 @@ def _sum_block(
     starts2 = _starts(tile, left[2], right, rows, way)
     sums0, sums1, sums2 = _begin(starts0), _begin(starts1), _begin(starts2)
     for row in range(0, rows, lanes()):
+        prefetch(coming[0] + row * coming[1])
         b = _load(b0, row), _load(b1, row), _load(b2, row)
         sums0 = _add_three(sums0, _load(a0, row), b, way)
         if counts[1]:
@@ -163,19 +167,28 @@ def _sum_block(
 
 @inlined
 def _sum_any_block(
-    tile: Tile, sums: Pointer, size: int, i: int, j: int, rows: int, whole: bool, way: int
+    tile: Tile,
+    sums: Pointer,
+    size: int,
+    i: int,
+    j: int,
+    rows: int,
+    whole: bool,
+    way: int,
+    coming: tuple[int, int],
 ) -> None:
     if not whole:
-        _sum_block(tile, sums, size, i, j, rows, (i - j + 1, 0, 0), way)
+        _sum_block(tile, sums, size, i, j, rows, (i - j + 1, 0, 0), way, coming)
     elif i == j:
-        _sum_block(tile, sums, size, i, i, rows, (1, 2, 3), way)
+        _sum_block(tile, sums, size, i, i, rows, (1, 2, 3), way, coming)
     else:
-        _sum_block(tile, sums, size, i, j, rows, (3, 3, 3), way)
+        _sum_block(tile, sums, size, i, j, rows, (3, 3, 3), way, coming)
 
 
 @helper
-def sum_dense(tile: Tile, sums: Pointer, size: int, count: int, rows: int, effort: int) -> None:
+def sum_dense(tile: Tile, sums: Pointer, size: int, count: int, start: int, rows: int, effort: int) -> None:
     """The lower triangle for the first `count` columns. Columns left over from the threes go one by one."""
+    turn = 0
     for panel in range(0, count, PANEL):
         i = panel
         while i < count:
@@ -184,12 +197,15 @@ def sum_dense(tile: Tile, sums: Pointer, size: int, count: int, rows: int, effor
             for j in range(panel, min(panel + PANEL, i + 1), 3):
                 if effort == FINGERPRINT and j > 0 and i + (3 if whole else 1) < count:
                     break
+                # Memory would idle while the sums are made, so each block fetches an input for a later tile.
+                coming = later_rows(tile, min(turn, tile.n_variables - 1), start + 2 * tile.rows)
+                turn += 1
                 if effort == ROUGH:
-                    _sum_any_block(tile, sums, size, i, j, rows, whole, ROUNDED)
+                    _sum_any_block(tile, sums, size, i, j, rows, whole, ROUNDED, coming)
                 elif left_inexact or _any_inexact(tile, _three_slots(tile, j)):
-                    _sum_any_block(tile, sums, size, i, j, rows, whole, OF_DOUBLES)
+                    _sum_any_block(tile, sums, size, i, j, rows, whole, OF_DOUBLES, coming)
                 else:
-                    _sum_any_block(tile, sums, size, i, j, rows, whole, OF_FLOATS)
+                    _sum_any_block(tile, sums, size, i, j, rows, whole, OF_FLOATS, coming)
             i += 3 if whole else 1
 
 

@@ -80,11 +80,15 @@ def address_of(array: Array) -> int:
     return c_size_t.from_address(id(array) + _OBJECT_HEADER).value
 
 
-def input_table(columns: Sequence[Array], ticks_per_day: Sequence[int] = ()) -> Array:
-    """Where the kernels find each 1-D column. The caller keeps the columns alive while they run."""
+def input_table(columns: Sequence[Array | None], ticks_per_day: Sequence[int] = ()) -> Array:
+    """Where the kernels find each 1-D column; None has address 0. The caller keeps the columns alive while they run."""
     fields: list[int] = []
     for column in columns:
-        fields += (address_of(column), column.strides[0], _KINDS[column.dtype], 0)
+        fields += (
+            (0, 0, 0, 0)
+            if column is None
+            else (address_of(column), column.strides[0], _KINDS[column.dtype], 0)
+        )
     fields[TICKS_PER_DAY : INPUT_FIELDS * len(ticks_per_day) : INPUT_FIELDS] = ticks_per_day
     return np.array(fields, dtype=np.int64)
 

@@ -60,7 +60,7 @@ def _sum_all_rows(
                     multiply_slots(tile, slot, slot, 0, rows)
                 else:
                     weight_roughly(tile, slot, rows)
-        sum_dense(tile, sums, size, n_dense, rows, effort)
+        sum_dense(tile, sums, size, n_dense, start, rows, effort)
         if tile.n_sparse:
             sum_sparse(tile, sums, size, n_dense, rows)
         for column in range(n_dense):

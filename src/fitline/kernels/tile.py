@@ -112,6 +112,13 @@ def codes_of(tile: Tile, term: int) -> Pointer:
 
 
 @inlined
+def later_rows(tile: Tile, index: int, start: int) -> tuple[int, int]:
+    """The address and stride to prefetch an input by. Each starts on another row, which covers row-major input."""
+    fields = at(tile.inputs, index * layout.INPUT_FIELDS)
+    return fields[layout.ADDRESS] + (start + (index + 1 & 7)) * fields[layout.STRIDE], fields[layout.STRIDE]
+
+
+@inlined
 def _note(tile: Tile, slot: int, peak: Real, low_peak: Real, least: Real, most: Real) -> None:
     tile.peak[slot], tile.least[slot], tile.most[slot] = peak_of(peak), -highest(-least), highest(most)
     tile.inexact[slot] = 1.0 if any_lane(low_peak != 0.0) else 0.0

@@ -204,6 +204,10 @@ def power_of_two(exponent: float) -> float:
     return math.ldexp(1.0, int(exponent))
 
 
+def powers_of_two(exponents: Real) -> Real:
+    return np.ldexp(1.0, exponents.astype(np.int32))
+
+
 def exponent_of(value: float) -> int:
     """The floor of a positive value's binary logarithm; -1023 for zero and subnormals."""
     return max(math.frexp(value)[1] - 1, -1023) if value else -1023

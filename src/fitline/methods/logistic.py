@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fitline.errors import FitlineError
-from fitline.kernels import double, matrices
+from fitline.kernels import matrices
+from fitline.kernels.logit import working_rows
 from fitline.kernels.products import EXACT, ROUGH
 from fitline.kernels.program import ORIGIN
 from fitline.kernels.sums import NO_COMBINATIONS
@@ -25,7 +26,7 @@ from fitline.moments.design import Design
 from fitline.moments.merging import merge
 from fitline.moments.projection import Combination, Projection
 from fitline.moments.reading import Reading, require_rereadable, rows_at_a_time
-from fitline.moments.rows import Rows, as_floats
+from fitline.moments.rows import Rows
 from fitline.moments.solution import Solution, scaled_up
 from fitline.moments.summary import Moments, Refinement, summarise
 from fitline.sources import Level, Source
@@ -40,8 +41,6 @@ SETTLED = 1e-10
 SETTLED_EVERYWHERE = 1e-6
 # Where least squares leaves less than this share unexplained, its guess at the log odds is too bold.
 LEAST_UNEXPLAINED = 0.2
-# Log odds past this count as this, so that no row's weight underflows.
-CERTAIN = 200.0
 
 
 def probability(log_odds: Array) -> Array:
@@ -65,36 +64,14 @@ class Converged:
     def working_rows(self) -> Callable[[Rows], Rows]:
         """Turns rows as read into those of the weighted fit that the estimates solve."""
         project = Projection(self.solution, projection.fitted(self.solution))
-        return lambda rows: _Working(rows, project(rows)[0]).rows()
+        return lambda rows: _working(rows, project(rows)[0])[0]
 
 
-class _Working:
-    """The rows at given log odds. Written in the odds of the outcome seen, so that no small term cancels."""
-
-    def __init__(self, rows: Rows, log_odds: Array) -> None:
-        self._rows, self._log_odds = rows, log_odds
-        self.signs = 2.0 * as_floats(rows.variables[-1]) - 1.0
-        self.margins = self.signs * log_odds
-        self._odds_against = np.exp(-np.clip(self.margins, -CERTAIN, CERTAIN))
-
-    def deviance(self) -> float:
-        losses = np.log1p(self._odds_against) - np.minimum(self.margins + CERTAIN, 0.0)
-        losses = self._rows.counted(self._rows.weighted(losses))
-        total = losses.sum()
-        return 2 * float(np.nansum(losses) if np.isnan(total) else total)
-
-    def rows(self, spread: Array | None = None) -> Rows:
-        """With the `spread` of each row's log odds, the step is Firth's (1993)."""
-        right = 1 / (1 + self._odds_against)
-        wrong = self._odds_against * right
-        # A floor on a far outlier's weight keeps its working response finite, and leaves the solution alone.
-        variance = wrong * np.maximum(right, 1e-12)
-        if spread is not None:
-            wrong = wrong + spread * variance * (0.5 - right)
-            variance = variance * (1 + self._rows.weighted(spread * variance))
-        return self._rows.reweighted(
-            self._rows.weighted(variance), self._log_odds + self.signs * wrong / variance
-        )
+def _working(rows: Rows, log_odds: Array, spread: Array | None = None) -> tuple[Rows, float]:
+    """The rows with weights p(1 - p) and response log odds + (y - p) / weight, and their deviance."""
+    outcomes = rows.variables[-1].values
+    weights, response, deviance = working_rows(log_odds, outcomes, rows.weights, rows.counts, spread)
+    return rows.reweighted(weights, response), deviance
 
 
 class _Point(NamedTuple):
@@ -105,15 +82,13 @@ class _Point(NamedTuple):
 
     @staticmethod
     def of(solution: Solution) -> _Point:
-        return _Point(projection.fitted(solution).coefficients, np.nan_to_num(solution.coef))
+        return _Point(projection.fitted(solution).coefficients, np.where(solution.kept, solution.coef, 0.0))
 
     def minus(self, other: _Point) -> _Point:
-        return _Point(
-            np.array(double.add(tuple(self.shifted), tuple(-other.shifted))), self.coef - other.coef
-        )
+        return _Point(matrices.added(self.shifted, -other.shifted), self.coef - other.coef)
 
     def times(self, factor: float) -> _Point:
-        return _Point(np.array(double.multiply(tuple(self.shifted), (factor, 0.0))), self.coef * factor)
+        return _Point(self.shifted * factor, self.coef * factor)
 
     def root_mean_square(self, solution: Solution) -> float:
         """Of the log odds, under the weights of a solution's rows."""
@@ -139,12 +114,8 @@ class _Newton:
         project = Projection(self._linear, *listed)
 
         def work(rows: Rows) -> tuple[Rows, float, Margins | None]:
-            values = project(rows)
-            working = _Working(rows, values[0])
-            margins = (
-                Margins.of(working.margins, working.signs * values[1], rows) if len(values) > 1 else None
-            )
-            return working.rows(), working.deviance(), margins
+            values = project(rows.without_response())
+            return *_working(rows, values[0]), Margins.of(values, rows) if len(values) > 1 else None
 
         return self._fit(work)
 
@@ -155,7 +126,7 @@ class _Newton:
 
         def work(rows: Rows) -> tuple[Rows, float, None]:
             log_odds, spread = project(rows)
-            return _Working(rows, log_odds).rows(spread), 0.0, None
+            return *_working(rows, log_odds, spread), None
 
         return self._fit(work)[0]
 
@@ -214,8 +185,9 @@ def logistic(source: Source, design: Design, ridge: float, firth: bool) -> Conve
             solution = newton.firth_step(point, solution)
         target = _Point.of(solution)
         step, lowest = target.minus(point), objective
-        everywhere = step.root_mean_square(linear) / (1 + point.root_mean_square(linear))
-        if step.root_mean_square(solution) < SETTLED and everywhere < SETTLED_EVERYWHERE:
+        if step.root_mean_square(solution) < SETTLED and (
+            step.root_mean_square(linear) < SETTLED_EVERYWHERE * (1 + point.root_mean_square(linear))
+        ):
             return Converged(solution, linear.moments.unrefined(), deviance, firth, count + 1)
         point = target
     watch.give_up()
@@ -232,7 +204,8 @@ def _start(linear: Solution, *, cautious: bool) -> tuple[_Point, _Point | None, 
     1983). That fit is already at hand, and starting from it saves two steps.
     """
     data = linear.moments.unrefined()
-    null = _Point.of(linear).times(0.0)
+    step = _Point.of(linear)
+    null = step.times(0.0)
     if not data.design.plan.intercept:
         return null, None, math.inf
     rate = _event_rate(data)
@@ -241,7 +214,6 @@ def _start(linear: Solution, *, cautious: bool) -> tuple[_Point, _Point | None, 
     if cautious or variance < LEAST_UNEXPLAINED * rate * (1 - rate):
         return null, None, math.inf
     midway = rate + (0.5 - rate) * (1 - variance / (rate * (1 - rate)))
-    step = _Point.of(linear)
     step.shifted[0, 0, 0] -= midway
     step.coef[0] -= midway
     step = step.times(1 / variance)

@@ -39,8 +39,13 @@ def summarise_outcomes(source: Source, design: Design, *, penalised: bool) -> So
 
 def _summarise(source: Source, design: Design) -> tuple[Moments, bool]:
     def look(rows: Rows) -> tuple[Moments, bool]:
-        outcomes = as_floats(rows.variables[-1])
-        return summarise(rows), not (np.abs(outcomes * (1 - outcomes)) > 0).any()
+        response = rows.variables[-1]
+        y = (
+            response.values
+            if response.missing is None and not response.ticks_per_day
+            else as_floats(response)
+        )
+        return summarise(rows), y.dtype == bool or not ((y != 0) & (y != 1) & (y == y)).any()
 
     return Reading.of(source, design).fold(look, lambda a, b: (merge(a[0], b[0]), a[1] and b[1]))
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.errors import FitlineError
+from fitline.kernels.logit import CERTAIN
 from fitline.kernels.vector import Array
 from fitline.methods.cloud import Cloud, Points, merged
 from fitline.methods.diagnostics import Influence
@@ -16,7 +17,7 @@ from fitline.methods.estimates import Estimates
 from fitline.methods.fitted_rows import FittedRows
 from fitline.methods.hypotheses import require_covariance
 from fitline.methods.linear import LinearResults
-from fitline.methods.logistic import CERTAIN, probability
+from fitline.methods.logistic import probability
 from fitline.methods.robust import FULL_LEVERAGE
 from fitline.methods.views import ROWS_AT_A_TIME, clouds_of, require_points
 from fitline.moments import projection

@@ -34,9 +34,9 @@ class Margins(NamedTuple):
     most_gain: float
 
     @staticmethod
-    def of(margins: Array, gains: Array, rows: Rows) -> Margins:
-        used = rows.used()
-        margins, gains = margins[used], gains[used]
+    def of(log_odds_and_gains: Array, rows: Rows) -> Margins:
+        signs = 2.0 * as_floats(rows.variables[-1]) - 1.0
+        margins, gains = (signs * log_odds_and_gains).compress(rows.used(), axis=1)
         return Margins(margins.min(initial=np.inf), gains.min(initial=np.inf), gains.max(initial=-np.inf))
 
     def join(self, other: Margins) -> Margins:

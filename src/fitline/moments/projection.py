@@ -8,7 +8,7 @@ import numpy as np
 
 from fitline.kernels import double
 from fitline.kernels.combinations import DOUBLE, SINGLE
-from fitline.kernels.program import SHIFT
+from fitline.kernels.program import SHIFT, Program
 from fitline.kernels.project import project
 from fitline.kernels.vector import Array
 from fitline.moments.rows import Rows
@@ -34,9 +34,8 @@ def fitted(solution: Solution) -> Combination:
     coefficients = -unexplained.coefficients
     coefficients[:, 0, -1] = 0.0
     # The response is shifted only when the first column is the intercept.
-    coefficients[:, 0, 0] = double.add(
-        tuple(coefficients[:, 0, 0]), (-solution.moments.basis[SHIFT, -1], 0.0)
-    )
+    if shift := solution.moments.basis[SHIFT, -1]:
+        coefficients[:, 0, 0] = double.add(coefficients[:, 0, 0].tolist(), (-float(shift), 0.0))
     return Combination(coefficients, unexplained.scales)
 
 
@@ -56,22 +55,33 @@ class Projection:
         parts = listed if squared is None else (*listed, squared)
         self._basis = solution.moments.basis
         self._coefficients = solution.moments.spread_over_layout(
-            np.hstack([part.coefficients for part in parts])
+            np.concatenate([part.coefficients for part in parts], axis=1)
         )
         scales = np.concatenate([part.scales for part in parts])
         self._settings = np.array(
-            [scales, [SINGLE if part.rough else DOUBLE for part in parts for _ in part.scales]]
+            [scales, [SINGLE if part.rough else DOUBLE for part in parts for _ in range(len(part.scales))]]
         )
         self._n_listed = sum(len(part.scales) for part in listed)
         self.n_outputs = self._n_listed + (squared is not None)
 
     def fill(self, rows: Rows, out: Array, first: int) -> None:
         """The rows must be coded by the solution's levels."""
-        if not project(
-            rows.layout.program, rows.inputs(weighted=False), rows.n_rows, self._basis,
-            self._coefficients, self._settings, self._n_listed, out, first,
-        ):  # fmt: skip
+        if not self.run(rows.layout.program, rows.inputs(weighted=False), rows.n_rows, out, first):
             raise rows.infinite_value()
+
+    def run(self, program: Program, inputs: Array, n_rows: int, out: Array, first: int) -> bool:
+        """False if a value is infinite."""
+        return project(
+            program,
+            inputs,
+            n_rows,
+            self._basis,
+            self._coefficients,
+            self._settings,
+            self._n_listed,
+            out,
+            first,
+        )
 
     def __call__(self, rows: Rows) -> Array:
         out = np.empty((self.n_outputs, rows.n_rows))

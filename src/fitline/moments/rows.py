@@ -24,6 +24,8 @@ ROUNDOFF = {np.dtype(np.float64): 2.0**-53, np.dtype(np.float32): 2.0**-24}
 # With no more levels than this, an unused one costs less than looking for it.
 FEW_LEVELS = 32
 
+_ZERO = bytes(8)
+
 
 @dataclass(slots=True)
 class Rows:
@@ -53,6 +55,9 @@ class Rows:
     def reweighted(self, weights: Array, response: Array | None = None) -> Rows:
         variables = self.variables if response is None else [*self.variables[:-1], Numbers(response)]
         return replace(self, variables=variables, weights=weights)
+
+    def without_response(self) -> Rows:
+        return replace(self, variables=[*self.variables[:-1], no_response(self.n_rows)])
 
     def weighted(self, values: Array) -> Array:
         return values if self.weights is None else values * self.weights
@@ -136,7 +141,7 @@ def prepare(
     plan = design.plan
     variables = [_evaluate(design, variable, batch) for variable in plan.variables]
     if not response:
-        variables.append(Numbers(np.broadcast_to(0.0, batch.n_rows)))
+        variables.append(no_response(batch.n_rows))
     elif design.classes is None:
         variables.append(_evaluate(design, design.response, batch))
     else:
@@ -158,6 +163,10 @@ def prepare(
     codes = [recoded(column, known) for column, known in zip(labels, levels, strict=True)]
     columns = [_block_codes(layout, block, codes) for block in layout.sparse]
     return Rows(design, batch, variables, weights, counts, columns + marks, levels, layout)
+
+
+def no_response(n_rows: int) -> Numbers:
+    return Numbers(np.ndarray(n_rows, np.float64, _ZERO, strides=(0,)))
 
 
 def as_floats(column: Numbers) -> Array:

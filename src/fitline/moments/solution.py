@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -24,8 +25,10 @@ MANY_ROWS = 2000
 
 
 def scaled_up(value: float, exponent: int) -> float:
-    with np.errstate(over="ignore"):
-        return float(np.ldexp(value, exponent))
+    try:
+        return math.ldexp(value, exponent)
+    except OverflowError:
+        return math.copysign(math.inf, value)
 
 
 class Solution:
@@ -96,6 +99,8 @@ class Solution:
     @cached_property
     def exponents(self) -> Array:
         """The power of two that each selected column was divided by, with the response last."""
+        if not self._is_scaled:
+            return np.zeros(self._work.shape[1], np.int64)
         return self.moments.layout.exponents(self.moments.basis)[self.selection.columns[0]]  # type: ignore[no-any-return]
 
     @property
@@ -120,13 +125,14 @@ class Solution:
         size = self._work.shape[1]
         return self._work[kernel.VECTOR_ROWS + matrix * size :][: 2 * size].reshape(2, size, size)
 
-    def combinations(self, rows: Array | list[int]) -> Array:
+    def combinations(self, rows: Sequence[int]) -> Array:
         """What is left of some columns after the earlier ones, as double-double combinations of them all."""
         matrix = self._matrix(kernel.COMBINED if self.moments.refinement else kernel.SUMS)
-        chosen, columns = np.asarray(rows)[:, None], np.arange(matrix.shape[1])
-        combinations = np.where(columns < chosen, matrix[:, rows], 0.0)
-        combinations[0] += columns == chosen
-        return np.ascontiguousarray(combinations)
+        combinations = matrix.take(rows, axis=1)
+        for place, column in enumerate(rows):
+            combinations[:, place, column:] = 0.0
+            combinations[0, place, column] = 1.0
+        return combinations
 
     @cached_property
     def lengths(self) -> Array:
@@ -136,7 +142,7 @@ class Solution:
     @cached_property
     def directions(self) -> Array:
         """Divided by `lengths`, these combinations of the shifted columns are orthonormal."""
-        return self.combinations(np.flatnonzero(self.kept))
+        return self.combinations(self.kept.nonzero()[0].tolist())
 
     @cached_property
     def loadings(self) -> Array:
@@ -179,7 +185,9 @@ class Solution:
     @cached_property
     def _cancelled(self) -> Array:
         """The columns that earlier ones so nearly explain that digits are lost in what is left."""
-        parts = np.abs(self.combinations(np.arange(self._work.shape[1]))[0]) @ self._work[kernel.NORM]
+        weights = self._matrix(kernel.COMBINED if self.moments.refinement else kernel.SUMS)[0]
+        norms = self._work[kernel.NORM]
+        parts = np.abs(np.tril(weights, -1)) @ norms + norms
         return parts > CANCELLATION * np.sqrt(self._work[kernel.PIVOT])  # type: ignore[no-any-return]
 
     @property
