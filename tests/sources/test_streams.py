@@ -1,7 +1,10 @@
+import bz2
 import datetime as dt
 import gzip
 import io
+import lzma
 import sys
+import zipfile
 
 import duckdb
 import pandas as pd
@@ -168,3 +171,31 @@ def test_a_cut_off_binary_file_is_refused(tmp_path, kind):
 def test_what_is_not_data_is_refused(data, message):
     with pytest.raises(DataError, match=message):
         open_source(data)
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+@pytest.mark.parametrize(
+    ("shown_as", "days"),
+    [("hh:mm", [0, 0.25, 0.75]), ("[h]:mm", [0.25, 1.5, 70.25]), ("[h]:mm:ss", [1.5, 2, 3])],
+)
+def test_a_workbooks_times_and_durations_are_in_days(tmp_path, shown_as, days, date_1904):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx", {"date_1904": date_1904}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(1, 1, ["t", "day"])
+        sheet.write_column(2, 1, days, book.add_format({"num_format": shown_as}))
+        early = [dt.date(1905, 1, day) for day in (1, 2, 3)]
+        sheet.write_column(2, 2, early, book.add_format({"num_format": "yyyy-mm-dd"}))
+    source = open_source(tmp_path / "book.xlsx")
+    assert (source.kind("t"), source.kind("day")) == ("number", "date")
+    assert read(source) == {"t": days, "day": [(day - dt.date(1970, 1, 1)).days for day in early]}
+
+
+def test_other_archives_are_named(tmp_path):
+    with zipfile.ZipFile(tmp_path / "data.zip", "w") as archive:
+        archive.writestr("sales.csv", "x,y\n1,2\n")
+    with pytest.raises(DataError, match=r"zip archive of 'sales\.csv'.*Unzip"):
+        open_source(tmp_path / "data.zip")
+    for pack in (bz2.compress, lzma.compress):
+        (tmp_path / "data").write_bytes(pack(b"x,y\n1,2\n"))
+        with pytest.raises(DataError, match="Unpack it"):
+            open_source(tmp_path / "data")

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 
 from fitline.sources.source import T
 
+# Bytes. A smaller file is read faster than a thread is started.
+WORTH_A_THREAD = 1 << 20
+
 
 def one_ahead(items: Iterator[T]) -> Iterator[T]:
     """Makes the next item on another thread while the caller works on this one. No item may be None."""

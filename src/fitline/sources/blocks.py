@@ -37,7 +37,7 @@ def _block_sizes() -> Iterator[int]:
     size = FIRST_BLOCK_BYTES
     while True:
         yield size
-        size = min(8 * size, BLOCK_BYTES)
+        size = min(64 * size, BLOCK_BYTES)
 
 
 def _in_utf8(text: str | bytes) -> bytes:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitline.errors import DataError
 from fitline.sources import spelling
-from fitline.sources.batch import Column, Labels, Numbers
-from fitline.sources.labels import encode_cells, labels_of_numbers, relabel
+from fitline.sources.batch import Column, Labels, Level, Numbers
+from fitline.sources.labels import encode_cells, labels_of_numbers, relabel, tidied
 from fitline.sources.options import ReadOptions, spelled
 from fitline.sources.source import Kind, Role
 from fitline.sources.spelling import quoted
@@ -20,12 +23,20 @@ from fitline.sources.spelling import quoted
 if TYPE_CHECKING:
     import polars as pl
 
+    from fitline.sources.dates import DateReader
+
 # Short columns stay lists, which spares small jobs the import of polars and its cost per call.
 Cells: TypeAlias = "list[str | None] | pl.Series"
 Locate: TypeAlias = Callable[[int], str]
 
 _SAMPLE_SIZE = 500
 _SHORT_COLUMN = 20_000
+_CLOCK_UNIT = "h:mm:ss"
+_MISSING_LABELS = frozenset(spelling.MISSING_LABELS)
+# As numbers, the codes 007 and 7 would be one level, as would the sections 1.10 and 1.1.
+_PADDED_CODE = re.compile(r"[-+]?0[0-9][0-9.]*|-?[0-9]*[.,][0-9]+0")
+# 1.000 may be a thousand, and 1.2340 is how a workbook's 1.234 is told from one.
+_PADDED_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(?:[.,][0-9]{3}|[.][0-9]{3}0)")
 
 
 @dataclass
@@ -33,7 +44,7 @@ class CellReader:
     """What has been settled about one text column.
 
     `whole_column` reads the column from its start, for when the batch at hand does not settle something.
-    `typed_by_hand` is for files, where labels are trimmed and "NA" is missing.
+    `typed_by_hand` is for files, where "NA" is missing even among labels.
     `usual_decimal` is the decimal mark that the rest of the file suggests: "?" makes even 1.234 doubtful.
     """
 
@@ -48,16 +59,22 @@ class CellReader:
 
     def __post_init__(self) -> None:
         self._decimal: str | None = self.options.get("decimal")
-        self._order: str | None = self.options.get("dates")
+
+    @cached_property
+    def _dates(self) -> DateReader:
+        from fitline.sources.dates import DateReader
+
+        return DateReader(self.name, self.options)
 
     @property
-    def reads_percent(self) -> bool:
-        return self._unit == "%"
+    def needs_unit(self) -> bool:
+        """Whether a bare number would be out of place, as it is among percentages or times."""
+        return self._unit in ("%", _CLOCK_UNIT)
 
     @property
     def reads_plain_floats(self) -> bool:
         """Whether 1.234 is known to mean what it does in Python."""
-        return not self.reads_percent and (self._decimal or self.usual_decimal or ".") == "."
+        return not self.needs_unit and (self._decimal or self.usual_decimal or ".") == "."
 
     def assume(self, kind: Kind) -> None:
         """Fixes the kind, and the labels' types, for a reader that sees only a part of its column."""
@@ -65,23 +82,38 @@ class CellReader:
 
     def kind(self, cells: Cells) -> Kind:
         if self._kind is None:
-            kinds = (spelling.column_kind(sample_of(part)) for part in self._from_here_on(cells))
+            order = self.options.get("dates")
+            kinds = (spelling.column_kind(sample_of(part), order) for part in self._from_here_on(cells))
             self._kind = next(filter(None, kinds), None)
         return self._kind or "number"
 
+    def holds_keys(self, cells: Cells) -> bool:
+        """Whether cells that count as numbers can be told apart only as labels, as 1.1 and 1.10 can."""
+        if self.kind(cells) != "number":
+            return False
+        sample = {cell.strip() for cell in sample_of(cells) if cell}
+        codes = set(map(_unpadded, filter(_is_padded_code, sample)))
+        n_unreadable = sum(spelling.unreadable(cell) is not None for cell in sample)
+        return 2 * n_unreadable > len(sample) or not codes.isdisjoint(sample)
+
+    def numbers_or_nan(self, cells: Cells, locate: Locate) -> NDArray[np.float64]:
+        """The numbers among these cells, with NaN for any other cell."""
+        column = self._short_plain_numbers(cells) or numbers_of_series(
+            self._values(_as_series(cells), "number", locate)[0]
+        )
+        values = column.values.astype(np.float64)
+        return values if column.missing is None else np.where(column.missing, np.nan, values)
+
     def read(self, cells: Cells, role: Role, locate: Locate) -> Column:
-        if role == "label":
+        if role == "label" or (role == "auto" and self.holds_keys(cells)):
             return self._labels(cells, locate)
         kind = "date" if role == "date" else self.kind(cells)
         if role == "auto" and kind == "text":
             return self._text_labels(cells)
         if role == "number" and kind != "boolean":
             kind = "number"
-        is_short = isinstance(cells, list) and len(cells) <= _SHORT_COLUMN
-        if is_short and kind == "number" and self.reads_plain_floats:
-            numbers = self._short_plain_numbers(list(cells))
-            if numbers is not None:
-                return numbers
+        if kind == "number" and (numbers := self._short_plain_numbers(cells)):
+            return numbers
         series = _as_series(cells)
         values, unread = self._values(series, kind, locate)
         if unread is not None:
@@ -94,36 +126,35 @@ class CellReader:
         yield from self.whole_column()
 
     def _text_labels(self, cells: Cells) -> Labels:
-        labels = encode_cells(cells)
-        if not self.typed_by_hand:
-            return labels
-        trimmed = (str(level).strip() for level in labels.levels)
-        return relabel(labels, [None if level in spelling.MISSING_LABELS else level for level in trimmed])
+        return tidied(encode_cells(cells), _MISSING_LABELS if self.typed_by_hand else ("",))
 
     def _labels(self, cells: Cells, locate: Locate) -> Labels:
         """Text labels, which become numbers, booleans or ISO dates if the first batch holds nothing else."""
         labels = self._text_labels(cells)
-        if self._labels_are_values is False or not labels.levels:
+        if not labels.levels or (kind := self.kind(cells)) == "text":
             return labels
-        kind = self.kind(cells)
-        if kind == "text":
-            return labels
-        levels = _as_series([str(level) for level in labels.levels])
-        values, unread = self._values(levels, kind, lambda code: locate(int(np.argmax(labels.codes == code))))
-        # As numbers, the codes 007 and 7 would be one level, and so would long identifiers that round alike.
-        keep_text = levels.str.contains("^(?:0[0-9]+|[0-9]{19,})$") & (
-            values.dtype.is_float() | (levels < "1")
+        texts = [str(level) for level in labels.levels]
+        values, _ = self._values(
+            _as_series(list(texts)), kind, lambda code: locate(int(np.argmax(labels.codes == code)))
         )
-        if unread is not None:
-            keep_text |= unread
-        if self._labels_are_values is None:
-            self._labels_are_values = not keep_text.any()
-            if not self._labels_are_values:
-                return labels
         typed = labels_of_numbers(_as_numbers(values, kind))
-        typed_levels = (*typed.levels, None)
-        choices = zip(labels.levels, keep_text.to_list(), typed.codes.tolist(), strict=True)
-        return relabel(labels, [text if keep else typed_levels[code] for text, keep, code in choices])
+        may_round = values.dtype.is_float()
+        levels: list[Level | None] = []
+        for text, code in zip(texts, typed.codes.tolist(), strict=True):
+            if code < 0:
+                levels.append(text if spelling.cell_kind(text) else None)
+            else:
+                is_long = may_round and len(text) > 15 and text.isdigit()
+                levels.append(
+                    text
+                    if is_long or (":" in text and kind == "number") or _is_padded_code(text)
+                    else typed.levels[code]
+                )
+        if self._labels_are_values is None:
+            self._labels_are_values = kind == "date" or not any(isinstance(level, str) for level in levels)
+        if not self._labels_are_values:
+            levels = [level if level is None else str(level) for level in levels]
+        return relabel(labels, levels)
 
     def _values(self, cells: pl.Series, kind: Kind, locate: Locate) -> tuple[pl.Series, pl.Series | None]:
         """The cells' values, and which of them could not be read, if any."""
@@ -138,7 +169,9 @@ class CellReader:
         if kind == "boolean":
             values = cells.str.to_lowercase().replace_strict(spelling.BOOLEANS, default=None)
         elif kind == "date":
-            values = parsing.spelled_dates(cells, self._date_order(cells, locate))
+            values = self._dates.read(cells, map(_trimmed, self._from_here_on(cells)), locate)
+        elif self._unit == _CLOCK_UNIT or 2 * cells.str.contains(spelling.CLOCK).sum() > cells.count():
+            self._unit, values = _CLOCK_UNIT, parsing.clock_days(cells)
         else:
             values = self._dressed_numbers(cells, locate)
         unread = values.is_null() & cells.is_not_null()
@@ -150,7 +183,7 @@ class CellReader:
 
         if kind != "number":
             return parsing.iso_dates(cells) if kind == "date" else None
-        if self.reads_percent:
+        if self.needs_unit:
             return None
         if self._decimal == "," and not cells.str.contains(".", literal=True).any():
             cells = cells.str.replace(",", ".", literal=True)
@@ -163,16 +196,20 @@ class CellReader:
             self._decimal = "."
         return values
 
-    def _short_plain_numbers(self, cells: list[str | None]) -> Numbers | None:
+    def _short_plain_numbers(self, cells: Cells) -> Numbers | None:
         """As `_quick_values`, for a file so small that importing polars would take most of the time."""
-        present = ["nan" if cell is None or cell in spelling.MISSING_LABELS else cell for cell in cells]
-        if not all(map(spelling.plain_number().fullmatch, present)):
+        if not (isinstance(cells, list) and len(cells) <= _SHORT_COLUMN and self.reads_plain_floats):
             return None
+        present = cast("list[str]", cells)
+        if not all(cells) or not spelling.are_plain_numbers(present):
+            present = ["nan" if cell is None or cell in _MISSING_LABELS else cell for cell in cells]
+            if present and not spelling.are_plain_numbers(present):
+                return None
         text = "".join(present)
         if "." in text:
             self._decimal = "."
         if "." in text or "e" in text.lower():
-            return Numbers(np.array(list(map(float, present)), np.float64))
+            return Numbers(np.fromiter(map(float, present), np.float64, len(present)))
         missing = np.array([cell == "nan" for cell in present]) if "nan" in text else None
         return Numbers(np.array([0 if cell == "nan" else int(cell) for cell in present], np.int64), missing)
 
@@ -186,7 +223,7 @@ class CellReader:
             values = cells.cast(float, strict=False).zip_with(infinite.fill_null(False), values.cast(float))
         if self._unit:
             # A bare number among prices is a price, but a bare 0.05 among percentages may mean 5%.
-            bare = parts["unit"].is_null() & (values != 0) & self.reads_percent
+            bare = parts["unit"].is_null() & (values != 0) & self.needs_unit
             values = values.set(((parts["unit"] != self._unit) | bare).fill_null(False), None)
         return values
 
@@ -225,44 +262,33 @@ class CellReader:
             self._decimal = "." if need_point >= need_comma else ","
         return self._decimal is not None
 
-    def _date_order(self, cells: pl.Series, locate: Locate) -> str:
-        from fitline.sources import parsing
-
-        if self._order:
-            return self._order
-        if not cells.str.contains(spelling.EITHER_ORDER_DATE).any():
-            return "dmy"
-        for part in map(_trimmed, self._from_here_on(cells)):
-            unread = {order: parsing.spelled_dates(part, order).null_count() for order in ("dmy", "mdy")}
-            if unread["dmy"] != unread["mdy"]:
-                self._order = min(unread, key=unread.__getitem__)
-                return self._order
-        differing = (parsing.spelled_dates(cells, "dmy") != parsing.spelled_dates(cells, "mdy")).arg_true()
-        if differing.is_empty():
-            return "dmy"
-        row = int(differing[0])
-        raise DataError(
-            f"Column {quoted(self.name)} is ambiguous: {quoted(cells[row])} at {locate(row)} could have "
-            "the day or the month first, and no other cell decides. Say which with "
-            f"{spelled('dates', 'dmy')} or {spelled('dates', 'mdy')}."
-        )
-
     def _bad_cell(self, cell: str, kind: Kind, role: Role, where: str) -> str:
-        expected = {"number": "a number", "date": "a date", "boolean": "true or false"}[kind]
+        found = f"Column {quoted(self.name)} has {quoted(cell)} at {where},"
+        if kind == "date" and (conflict := self._dates.conflict(cell)):
+            return f"{found} {conflict}"
+        fault = "is not " + {"number": "a number", "date": "a date", "boolean": "true or false"}[kind]
         marks = spelling.decimal_marks(cell) if kind == "number" else ()
         if marks and self._decimal and self._decimal not in marks:
-            expected += f' with the decimal mark "{self._decimal}"'
+            fault += f' with the decimal mark "{self._decimal}"'
             way_out = f"Correct the cell, or pass {spelled('decimal', marks[0])}."
         elif marks and self._unit and self._unit not in cell:
-            expected += f" in {self._unit}, as others in the column are"
+            fault += f" in {self._unit}, as others in the column are"
             way_out = "Convert the column to one currency or unit."
         else:
-            if kind == "date" and self._order and spelling.cell_kind(cell) == "date":
-                expected += f" with the {'day' if self._order == 'dmy' else 'month'} first"
             way_out = "Correct the cell, or empty it to leave the row out."
+            if form := spelling.unreadable(cell):
+                fault, way_out = form.fault, form.way_out
             if role == "auto" or self._kind == kind:
                 way_out += " If the column holds categories, wrap its name in C() in the formula."
-        return f"Column {quoted(self.name)} has {quoted(cell)} at {where}, which is not {expected}. {way_out}"
+        return f"{found} which {fault}. {way_out}"
+
+
+def _is_padded_code(cell: str) -> bool:
+    return bool(_PADDED_CODE.fullmatch(cell)) and not _PADDED_NUMBER.fullmatch(cell)
+
+
+def _unpadded(code: str) -> str:
+    return re.sub(r"^([-+]?)0+(?=[0-9])|([.,][0-9]+?)0+$", r"\1\2", code)
 
 
 def sample_of(cells: Cells) -> list[str | None]:

@@ -20,6 +20,7 @@ from fitline.sources.labels import (
     distinct_and_codes,
     labels_of_numbers,
     relabel,
+    tidied,
 )
 from fitline.sources.source import Kind, Role
 from fitline.sources.spelling import quoted
@@ -242,7 +243,7 @@ def _categorical(codes: NDArray[Any], categories: Any, name: str, declared: bool
         levels = [with_missing[code] for code in typed.codes.tolist()]
     else:
         levels = stored if isinstance(stored, list) else stored.to_list()
-    return relabel(Labels(codes.astype(np.int32, copy=False), (), declared), levels)
+    return tidied(relabel(Labels(codes.astype(np.int32, copy=False), (), declared), levels))
 
 
 def _from_pandas(array: Any, name: str) -> Stored:
@@ -292,12 +293,12 @@ def _from_polars(series: pl.Series, name: str) -> Stored:
     if isinstance(dtype, pl.String):
         return series
     if isinstance(dtype, pl.Enum):
-        return Labels(codes_of_series(series), tuple(dtype.categories.to_list()), declared=True)
+        return tidied(Labels(codes_of_series(series), tuple(dtype.categories.to_list()), declared=True))
     if isinstance(dtype, pl.Categorical):
         # Its categories may be shared with every other column in the process, so keep only those in use.
         used, codes = distinct_and_codes(codes_of_series(series))
         levels = pl.Series(used).replace(-1, None).cast(series.to_physical().dtype).cat.to(dtype)
-        return relabel(Labels(codes, ()), levels.to_list())
+        return tidied(relabel(Labels(codes, ()), levels.to_list()))
     if isinstance(dtype, pl.Date | pl.Datetime):
         unit = dtype.time_unit if isinstance(dtype, pl.Datetime) else "D"
         return numbers_of_series(series.to_physical(), TICKS_PER_DAY[unit])

@@ -2,43 +2,48 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING, Any
 
 from fitline.errors import DataError
-from fitline.sources.ahead import one_ahead
+from fitline.sources.ahead import WORTH_A_THREAD, one_ahead
 from fitline.sources.blocks import MAX_LINE_BYTES, Block, TextFile
 from fitline.sources.cells import CellReader
 from fitline.sources.layout import MAX_NOTE_ROWS, Row, count_notes, find_layout, usual_decimal
-from fitline.sources.options import ReadOptions, spelled
-from fitline.sources.records import Dialect, RegularRows
-from fitline.sources.spelling import MISSING_LABELS, quoted
+from fitline.sources.options import ReadOptions
+from fitline.sources.records import RegularRows
+from fitline.sources.separator import find_dialect
+from fitline.sources.spelling import MISSING_LABELS, are_plain_numbers, quoted
 from fitline.sources.stream import Part, Piece
+from fitline.sources.summary_words import has_only_numbers, words_in
 
 if TYPE_CHECKING:
     import polars as pl
 
-_SEPARATORS = [",", ";", "\t", "|", " "]
-_SNIFFED_LINES = 40
-_SNIFFED_CHARACTERS = 20_000
 _LAYOUT_ROWS = 400
+_PLAIN_HEAD_LINES = 40
 # An irregular block is tried again in pieces of this size, so that Python splits only those at fault.
 _IRREGULAR_BYTES = 256 << 10
 
 
 class Delimited(Part):
-    """The first block is split by Python, which finds the header in it. polars parses the others."""
+    """The head is split by Python, which finds the header in it. polars parses the rest.
+
+    With `every_row`, and in a table of one column, a blank line between rows is a row with no values.
+    """
 
     typed_by_hand = True
 
-    def __init__(self, file: TextFile, mentioned: Collection[str], options: ReadOptions) -> None:
+    def __init__(
+        self, file: TextFile, mentioned: Collection[str], options: ReadOptions, every_row: bool
+    ) -> None:
         self._file, self.total = file, file.size
-        text = file.decode(file.first.data, 1)
-        self._dialect = _dialect(text, options.get("sep"), mentioned, file.label)
+        head = _head_of(file.first)
+        text = file.decode(head, 1)
+        self._dialect = find_dialect(text, options.get("sep"), mentioned, file.label)
         rows, self._head_lines = self._dialect.split(text, 1, file.place, file.first.is_last)
         layout = find_layout(rows[:_LAYOUT_ROWS], mentioned, options.get("header"), file.label)
         body = rows[layout.body :]
@@ -53,7 +58,12 @@ class Delimited(Part):
         self._positions = {name: position for position, name in enumerate(self.names)}
         if file.first.is_last:
             body = body[: len(body) - count_notes(body[-2 * MAX_NOTE_ROWS :], layout, file.label)]
-        self._head = self._piece_of_rows(body, self.names, file.first.done)
+        self._keeps_blanks = every_row or len(self.names) == 1
+        above_body = _last_line(rows[layout.body - 1]) if layout.body else rows[0].line - 1
+        lines = range(above_body + 1, 0 if file.first.is_last else self._head_lines + 1)
+        self._head = self._piece_of_rows(
+            body, self.names, lines, _after_lines(head, above_body), file.first.done
+        )
         # Semicolons are what spreadsheets save where 1.234 is a thousand and more.
         self.usual_decimal = usual_decimal(body) or ("?" if self._dialect.sep == ";" else None)
 
@@ -68,7 +78,8 @@ class Delimited(Part):
         parser.learn_types(self._head.columns)
         line = 1 + self._head_lines
         unread = _after_lines(self._file.first.data, self._head_lines)
-        for block in one_ahead(islice(self._file.blocks(), 1, None)):
+        blocks = islice(self._file.blocks(), 1, None)
+        for block in one_ahead(blocks) if self._file.size > WORTH_A_THREAD else blocks:
             if block.is_last:
                 block = block._replace(data=self._without_notes(block.data))
             waiting = deque([block])
@@ -81,14 +92,15 @@ class Delimited(Part):
                 data = unread + some.data
                 if parsed := self._parse(parser, data, some.is_last):
                     frame, regular = parsed
-                    yield self._piece_of_frame(frame, regular, line, block.done)
+                    yield self._piece_of_frame(frame, regular, line, data, block.done)
                     line, unread = line + int(regular.last_lines[-1]) + 1, data[regular.n_bytes :]
                 elif some is block and len(some.data) > _IRREGULAR_BYTES:
                     waiting.extend(_smaller_blocks(block))
                 else:
                     text = self._file.decode(data, line)
                     rows, n_lines = self._dialect.split(text, line, self._file.place, some.is_last)
-                    yield self._piece_of_rows(rows, names, block.done)
+                    lines = range(line, 0 if some.is_last else line + n_lines)
+                    yield self._piece_of_rows(rows, names, lines, data, block.done)
                     line, unread = line + n_lines, _after_lines(data, n_lines)
 
     def _parse(self, parser: _Parser, data: bytes, is_last: bool) -> tuple[pl.DataFrame, RegularRows] | None:
@@ -118,6 +130,9 @@ class Delimited(Part):
         return data.count(b"\n") != data.count(sep + b"\n") + data.count(sep + b"\r\n")
 
     def _without_notes(self, data: bytes) -> bytes:
+        last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
+        if last_line.lstrip(b"-")[:1].isdigit() and has_only_numbers(last_line):
+            return data
         above, *lines = data.rsplit(b"\n", 3 * MAX_NOTE_ROWS)
         rows: list[Row] = []
         for number, line in enumerate(lines):
@@ -131,22 +146,38 @@ class Delimited(Part):
         n_notes = count_notes(rows, self._layout, self._file.label)
         return b"\n".join([above, *lines[: rows[-n_notes].line], b""]) if n_notes else data
 
-    def _piece_of_frame(self, frame: pl.DataFrame, rows: RegularRows, first_line: int, done: int) -> Piece:
+    def _piece_of_frame(
+        self, frame: pl.DataFrame, rows: RegularRows, first_line: int, data: bytes, done: int
+    ) -> Piece:
         def locate(row: int) -> str:
             return self._file.place(first_line + (int(rows.last_lines[row - 1]) + 1 if row else 0))
 
         columns = {
             self.names[int(series.name)]: series for series in frame if int(series.name) < len(self.names)
         }
-        return Piece(columns, frame.height, locate, done)
+        is_numeric = frame.width == len(self._columns) and all(dtype.is_numeric() for dtype in frame.dtypes)
+        return Piece(
+            columns,
+            frame.height,
+            locate,
+            done,
+            frozenset() if is_numeric else words_in(data, self._dialect.sep),
+        )
 
-    def _piece_of_rows(self, rows: list[Row], names: Sequence[str], done: int) -> Piece:
-        width = len(self.names)
+    def _piece_of_rows(
+        self, rows: list[Row], names: Sequence[str], lines: range, data: bytes, done: int
+    ) -> Piece:
+        """`data` is the rows' text, on `lines`; these stop at 0 where blank lines at the end count for nothing."""
+        width, place = len(self.names), self._file.place
+        if self._keeps_blanks:
+            rows = _with_blank_rows(rows, lines, width)
         rows = [row for row in rows if len(row.cells) == width or self._is_data(row)]
-        positions = {name: self._positions[name] for name in names}
-        columns = {name: [row.cells[position] for row in rows] for name, position in positions.items()}
-        lines, place = [row.line for row in rows], self._file.place
-        return Piece(columns, len(rows), lambda row: place(lines[row]), done)
+        by_position = list(zip(*(row.cells for row in rows), strict=False)) or [()] * width
+        columns = {name: list(by_position[self._positions[name]]) for name in names}
+        numbers = [row.line for row in rows]
+        return Piece(
+            columns, len(rows), lambda row: place(numbers[row]), done, words_in(data, self._dialect.sep)
+        )
 
     def _is_data(self, row: Row) -> bool:
         """A row with the wrong number of cells is a comment, has spare empty cells, or is refused."""
@@ -195,11 +226,15 @@ class _Parser:
         from fitline.sources.parsing import plain_numbers
 
         for name, (key, reader) in self._numeric.items():
+            if isinstance(text[name], list) and reader.reads_plain_floats and are_plain_numbers(text[name]):
+                is_whole = "".join(text[name]).replace("-", "").isdigit()
+                self._as_typed[key] = pl.Int64 if is_whole else pl.Float64
+                continue
             cells = pl.Series(text[name], dtype=pl.String)
             values = plain_numbers(cells)
             words = cells.filter(values.is_null()).drop_nulls()
             is_plain = words.is_in(MISSING_LABELS).all() and (
-                reader.reads_plain_floats or (values.dtype.is_integer() and not reader.reads_percent)
+                reader.reads_plain_floats or (values.dtype.is_integer() and not reader.needs_unit)
             )
             self._as_typed[key] = values.dtype if is_plain else pl.String
             if is_plain:
@@ -221,36 +256,25 @@ class _Parser:
             return None
 
 
-def _dialect(text: str, sep: str | None, mentioned: Collection[str], label: str) -> Dialect:
-    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")][:_SNIFFED_LINES]
-    if sep is None and lines and not _is_one_column(lines, mentioned):
-        from clevercsv import Detector
-
-        sample = "\n".join(lines)[:_SNIFFED_CHARACTERS] + "\n"
-        found = Detector().detect(sample, delimiters=_SEPARATORS)
-        if found is None:
-            raise DataError(
-                f"Cannot tell what separates the cells of {label}. Say so, as in {spelled('sep', ',')}."
-            )
-        sep = found.delimiter
-    if sep != " ":
-        return Dialect("\t" if sep in (None, "", "tab", "\\t") else str(sep))
-
-    def rows_of_one_width(dialect: Dialect) -> int:
-        rows, _ = dialect.split("\n".join(lines).replace('"', "") + "\n", 1, str, is_last=True)
-        return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
-
-    return max(Dialect(" "), Dialect(" ", wide_gaps=True), key=rows_of_one_width)
+def _head_of(first: Block) -> bytes:
+    """The first block; or only its first lines, if nothing but more numbers follows them."""
+    if first.is_last:
+        return first.data
+    rest = _after_lines(first.data, _PLAIN_HEAD_LINES)
+    is_plain = has_only_numbers(_after_lines(first.data, 1)) and b"\n\n" not in first.data[: -len(rest)]
+    return first.data[: len(first.data) - len(rest)] if is_plain else first.data
 
 
-def _is_one_column(lines: Sequence[str], mentioned: Collection[str]) -> bool:
-    """Whether the one wanted column's name is a whole line, so that blanks and commas below are in its cells."""
-    if len(mentioned) != 1:
-        return False
-    name = next(iter(mentioned)).strip().casefold()
-    whole = [line.strip().strip('"').casefold() for line in lines]
-    as_a_cell = re.compile(rf'(^|[,;|\t"]|  )\s*{re.escape(name)}\s*($|[,;|\t"]|  )')
-    return name in whole and not any(as_a_cell.search(line) for line in whole if line != name)
+def _last_line(row: Row) -> int:
+    return row.line + "".join(row.cells).count("\n")
+
+
+def _with_blank_rows(rows: list[Row], lines: range, width: int) -> list[Row]:
+    every_row = []
+    for above, row in pairwise([Row(lines.start - 1, []), *rows, Row(lines.stop, [])]):
+        every_row += [Row(line, [""] * width) for line in range(_last_line(above) + 1, row.line)]
+        every_row.append(row)
+    return every_row[:-1]
 
 
 def _has_row_names(body: Sequence[Row], n_names: int, sep: str) -> bool:

@@ -12,12 +12,13 @@ import tempfile
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
 from typing import IO, Any
 
 from fitline.errors import DataError
-from fitline.sources.ahead import one_ahead
+from fitline.sources.ahead import WORTH_A_THREAD, one_ahead
 from fitline.sources.batch import Batch
 from fitline.sources.blocks import TextFile
 from fitline.sources.cells import CellReader
@@ -28,7 +29,15 @@ from fitline.sources.partitioned import fold_tasks
 from fitline.sources.source import Role, T
 from fitline.sources.spelling import quoted
 from fitline.sources.stream import Part, Piece, Stream
+from fitline.sources.summary_rows import WithoutSummaries
 from fitline.sources.tables import Query
+
+_OTHER_FORMATS = {
+    rb"BZh.1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": (
+        "packed in another format than gzip. Unpack it, or pipe it to standard input"
+    ),
+    rb"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as plain xlsx or as CSV",
+}
 
 
 class Files(Stream):
@@ -38,13 +47,14 @@ class Files(Stream):
         mentioned: Collection[str],
         options: ReadOptions,
         progress: Progress | None,
+        every_row: bool,
     ) -> None:
         files = [_File(name) for pattern in patterns for name in _expand(os.fspath(pattern))]
         if options.get("scheduler") and any(file.is_copy for file in files):
             raise DataError(
                 "A cluster cannot read a pipe or standard input. Give files that its workers can open."
             )
-        self._parts = _FileParts(files, tuple(mentioned), options)
+        self._parts = _FileParts(files, tuple(mentioned), options, every_row)
         super().__init__(self._parts, options, progress)
         self.paths = tuple(file.path for file in files if not file.is_copy)
 
@@ -125,32 +135,43 @@ class _File:
         except OSError as error:
             raise DataError(f"Cannot read {self.label}: {error.strerror or quoted(str(error))}.") from None
 
-    def open(self, mentioned: Collection[str], options: ReadOptions) -> Part:
+    def open(self, mentioned: Collection[str], options: ReadOptions, every_row: bool) -> Part:
         with self.refusing_os_errors():
-            with self.path.open("rb") as file:
-                magic = file.read(6)
-            if magic.startswith((b"PAR1\x15", b"ARROW1")) or self.path.suffix == ".parquet":
-                return Query(partial(_scan, self.path, magic == b"ARROW1"), self.label, self.size)
-            if magic.startswith(b"\xff\xff\xff\xff"):
-                return Query(partial(_scan_ipc_stream, self.path), self.label, self.size)
-            if magic.startswith(b"PK\x03\x04"):
-                from fitline.sources.workbook import Workbook
+            part = self._open(mentioned, options, every_row)
+        if part.typed_by_hand and options.get("summary_rows") != "keep":
+            return WithoutSummaries(part, options, every_row)
+        return part
 
-                return Workbook(self.path, self.label, mentioned, options)
-            text = TextFile(self.path, self.label, options.get("encoding"))
-            if re.match(rb'\s*(\[\s*)?\{\s*"', text.first.data) or self.path.suffix in (".jsonl", ".ndjson"):
-                from fitline.sources.json_lines import JsonLines
+    def _open(self, mentioned: Collection[str], options: ReadOptions, every_row: bool) -> Part:
+        with self.path.open("rb", buffering=0) as file:
+            magic = file.read(10)
+        if magic.startswith((b"PAR1\x15", b"ARROW1")) or self.path.suffix == ".parquet":
+            return Query(partial(_scan, self.path, magic.startswith(b"ARROW1")), self.label, self.size)
+        if magic.startswith(b"\xff\xff\xff\xff"):
+            return Query(partial(_scan_ipc_stream, self.path), self.label, self.size)
+        if magic.startswith(b"PK\x03\x04"):
+            from fitline.sources.workbook import Workbook
 
-                return JsonLines(text)
-            return Delimited(text, mentioned, options)
+            return Workbook(self.path, self.label, mentioned, options, every_row)
+        for start, advice in _OTHER_FORMATS.items():
+            if re.match(start, magic):
+                raise DataError(f"{self.label} is {advice}.")
+        text = TextFile(self.path, self.label, options.get("encoding"))
+        if re.match(rb'\s*(\[\s*)?\{\s*"', text.first.data) or self.path.suffix in (".jsonl", ".ndjson"):
+            from fitline.sources.json_lines import JsonLines
+
+            return JsonLines(text)
+        return Delimited(text, mentioned, options, every_row)
 
 
 class _FileParts(Part):
     """Files end to end. The first gives the names; the others may have them in any order."""
 
-    def __init__(self, files: list[_File], mentioned: Collection[str], options: ReadOptions) -> None:
-        self._files, self._options = files, options
-        self._first_file, self._first = files[0], files[0].open(mentioned, options)
+    def __init__(
+        self, files: list[_File], mentioned: Collection[str], options: ReadOptions, every_row: bool
+    ) -> None:
+        self._files, self._options, self._every_row = files, options, every_row
+        self._first_file, self._first = files[0], files[0].open(mentioned, options, every_row)
         self.names, self.total = self._first.names, sum(file.size for file in files)
         self.typed_by_hand, self.usual_decimal = self._first.typed_by_hand, self._first.usual_decimal
 
@@ -160,20 +181,27 @@ class _FileParts(Part):
         return part
 
     def head(self, name: str) -> Any:
-        return self._first.head(name)
+        with self._first_file.refusing_os_errors():
+            return self._first.head(name)
 
     def pieces(self, names: Sequence[str], numeric: Mapping[str, CellReader]) -> Iterator[Piece]:
         done = 0
         for file in self._files:
             with file.refusing_os_errors():
                 file.check_unchanged()
-                part = self._first if file is self._first_file else file.open(self.names, self._options)
+                part = (
+                    self._first
+                    if file is self._first_file
+                    else file.open(self.names, self._options, self._every_row)
+                )
                 for name in set(names).difference(part.names):
                     raise no_such_column(name, part.names, file.label)
                 pieces = part.pieces(names, numeric)
                 # polars reads ahead by itself, and a small file is not worth a thread.
-                for piece in pieces if isinstance(part, Query) or file.size < 1 << 20 else one_ahead(pieces):
-                    yield Piece(piece.columns, piece.n_rows, piece.locate, done + piece.done)
+                for piece in (
+                    pieces if isinstance(part, Query) or file.size <= WORTH_A_THREAD else one_ahead(pieces)
+                ):
+                    yield replace(piece, done=done + piece.done) if done else piece
                 file.check_unchanged()
             done += file.size
 

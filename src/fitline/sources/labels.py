@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -55,6 +56,16 @@ def relabel(labels: Labels, levels: Sequence[Level | None]) -> Labels:
     if len(renamed.levels) == len(levels):
         return Labels(labels.codes, renamed.levels, labels.declared)
     return Labels(np.append(renamed.codes, np.int32(-1))[labels.codes], renamed.levels, labels.declared)
+
+
+def tidied(labels: Labels, missing: Collection[str] = ("",)) -> Labels:
+    """Merges text levels that look the same: outer blanks and the Unicode form make no difference."""
+    levels = [
+        unicodedata.normalize("NFC", level.strip()) if isinstance(level, str) else level
+        for level in labels.levels
+    ]
+    kept = tuple(None if level in missing else level for level in levels)
+    return labels if kept == labels.levels else relabel(labels, kept)
 
 
 def labels_of_numbers(numbers: Numbers) -> Labels:

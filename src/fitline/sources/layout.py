@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
-from fitline.errors import DataError, FitlineWarning
+from fitline.errors import DataError, warn
 from fitline.sources.memory import unique_names
 from fitline.sources.options import spelled
-from fitline.sources.spelling import cell_kind, column_kind, decimal_marks, quoted
+from fitline.sources.spelling import are_plain_numbers, cell_kind, column_kind, decimal_marks, quoted
+from fitline.sources.summary_words import LABEL
 
 MAX_COLUMNS = 100_000
 MAX_NOTE_ROWS = 30
@@ -25,7 +26,7 @@ class Row(NamedTuple):
 
     @property
     def filled(self) -> list[str]:
-        return [cell for cell in map(str.strip, self.cells) if cell]
+        return list(filter(None, map(str.strip, self.cells)))
 
     @property
     def is_comment(self) -> bool:
@@ -46,6 +47,8 @@ def find_layout(rows: Sequence[Row], mentioned: Collection[str], header: int | N
     """`rows` are the first that are not blank. `header` is the header's line, if the user gave it."""
     if not rows:
         raise DataError(f"{label} is empty.")
+    if header is None and (plain := _plain_layout(rows, mentioned)):
+        return plain
     uncommented = [row for row in rows if not row.is_comment] or rows
     # A tie goes to the row nearest the top that has more than a title in it.
     widths = Counter(len(row.cells) for row in uncommented if len(row.filled) > 1)
@@ -78,6 +81,18 @@ def find_layout(rows: Sequence[Row], mentioned: Collection[str], header: int | N
     while len(cells) > min(width, n_used) and not cells[-1].strip():
         cells = cells[:-1]
     return Layout(_names(cells), position + 1, valued)
+
+
+def _plain_layout(rows: Sequence[Row], mentioned: Collection[str]) -> Layout | None:
+    """The layout of a table as a program writes it: the expected names, then only numbers."""
+    names, body = rows[0].cells, [row.cells for row in rows[1:]]
+    if not mentioned or not set(mentioned) <= set(names) or rows[0].is_comment or not all(names):
+        return None
+    if set(map(len, body)) != {len(names)} or len(names) > MAX_COLUMNS:
+        return None
+    if not are_plain_numbers(list(chain.from_iterable(body[:_BODY_SAMPLE]))):
+        return None
+    return Layout(_names(names), 1, frozenset(range(len(names))))
 
 
 def _find_header(
@@ -163,28 +178,23 @@ def _names(cells: Sequence[str]) -> tuple[str, ...]:
 
 
 def count_notes(rows: Sequence[Row], layout: Layout, label: str) -> int:
-    """How many of the last rows are notes or totals. `rows` are not blank; the first is never counted."""
+    """How many of the last rows are notes. `rows` are not blank; the first is never counted."""
     notes = 0
     for count, position in enumerate(range(len(rows) - 1, 0, -1), 1):
         row = rows[position]
         after_gap = row.line > rows[position - 1].line + 1
         if count > MAX_NOTE_ROWS or _starts_with_value(row):
             break
-        if _is_total(row) and not any(map(_is_total, rows[: max(position - 2, 0)])):
-            message = (
-                f"The last rows of {label} include {quoted(row.filled[0])}, which was left out as a total."
-            )
-            warnings.warn(message, FitlineWarning, stacklevel=2)
+        if re.match(LABEL, row.filled[0]) and len(row.filled) > 1:
+            if len(row.cells) >= len(layout.names):
+                break
+            warn(f"Left out as a summary of other rows: {quoted(row.filled[0])} below the table in {label}.")
             notes = count
         elif _is_note(row, layout, after_gap):
             notes = count
         elif len(row.filled) > 1 and len(row.cells) >= len(layout.names):
             break
     return notes
-
-
-def _is_total(row: Row) -> bool:
-    return bool(re.fullmatch(r"(?i)(grand )?totals?:?|sum:?|summe|gesamt", row.filled[0]))
 
 
 def _is_note(row: Row, layout: Layout, after_gap: bool) -> bool:
@@ -206,10 +216,14 @@ def _is_note(row: Row, layout: Layout, after_gap: bool) -> bool:
 
 def usual_decimal(rows: Sequence[Row]) -> str | None:
     """The decimal mark that these rows' unambiguous numbers use; "?" if they use both."""
-    marks = {
-        marks[0]
-        for row in rows[:_BODY_SAMPLE]
-        for cell in row.cells
-        if ("." in cell or "," in cell) and len(marks := decimal_marks(cell)) == 1
-    }
+    cells = [cell for row in rows[:_BODY_SAMPLE] for cell in row.cells if "." in cell or "," in cell]
+    text = " ".join(cells)
+    # With only one of the marks about, a plain 1.5 needs no second opinion.
+    if (
+        "," not in text
+        and text.count(".") == len(cells)
+        and any(decimal_marks(cell) == (".",) for cell in cells)
+    ):
+        return "."
+    marks = {marks[0] for cell in cells if len(marks := decimal_marks(cell)) == 1}
     return "?" if len(marks) > 1 else next(iter(marks), None)

@@ -21,9 +21,13 @@ def open_source(
     *,
     mentioned: Collection[str] = (),
     progress: Progress | None = None,
+    every_row: bool = False,
     **options: Unpack[ReadOptions],
 ) -> Source:
-    """Opens data for reading. `mentioned` holds names that the caller expects, which tell a file's header."""
+    """Opens data for reading. `mentioned` holds names that the caller expects, which tell a file's header.
+
+    With `every_row`, a file's blank rows and totals stay, with no values, so that results line up with it.
+    """
     if options:
         check_options(options)
     if isinstance(data, Source):
@@ -35,7 +39,7 @@ def open_source(
     if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
         from fitline.sources.files import Files
 
-        return Files([data] if _is_path(data) else data, mentioned, options, progress)
+        return Files([data] if _is_path(data) else data, mentioned, options, progress, every_row)
     if isinstance(data, list | tuple) and data and all(map(_is_record, data)):
         keys = dict.fromkeys(key for record in data for key in record)
         return open_source({key: [record.get(key) for record in data] for key in keys}, **options)

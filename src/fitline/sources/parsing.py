@@ -63,37 +63,51 @@ def iso_dates(cells: pl.Series) -> pl.Series | None:
     return times.to_physical() if times.null_count() == cells.null_count() else None
 
 
-def spelled_dates(cells: pl.Series, order: str) -> pl.Series:
-    """Microseconds since 1970-01-01 UTC. `order` says how to read 01/02/2024."""
+def clock_days(cells: pl.Series) -> pl.Series:
+    """Times of day and durations, in days."""
+    parts = cells.str.to_lowercase().str.extract_groups(spelling.CLOCK).struct.unnest()
+    half, hour = pl.coalesce("half", "bare_half"), pl.col("hour").cast(pl.Int64)
+    hour = pl.when(half.is_null()).then(hour).when(hour <= 12).then(_hour_of_day(hour, half))
+    second = pl.col("second").str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0)
+    seconds = (hour * 60 + pl.col("minute").cast(pl.Int64)) * 60 + second
+    signed = parts.select(pl.when(pl.col("sign").is_null()).then(seconds).otherwise(-seconds)).to_series()
+    # polars would multiply by the reciprocal, which rounds twice.
+    return pl.Series(signed.to_numpy() / 86_400, nan_to_null=True)
+
+
+def _hour_of_day(hour: pl.Expr, half: pl.Expr) -> pl.Expr:
+    return hour % 12 + 12 * (half == "pm").cast(pl.Int64)
+
+
+def spelled_dates(cells: pl.Series, order: str, first_year: int) -> pl.Series:
+    """Microseconds since 1970-01-01 UTC. `order` says how to read 01/02/24, and `first_year` its century."""
     distinct = cells.drop_nulls().unique()
     ticks = pl.repeat(None, len(distinct), dtype=pl.Int64, eager=True)
-    for pattern in spelling.DATES:
+    for pattern in spelling.DATES[order]:
         if ticks.has_nulls() and distinct.str.contains(pattern).any():
             parts = distinct.str.to_lowercase().str.extract_groups(pattern).struct.unnest()
-            if pattern == spelling.EITHER_ORDER_DATE and order == "mdy":
-                parts = parts.rename({"day": "month", "month": "day"})
-            if "day" not in parts.columns:
-                parts = parts.with_columns(day=pl.lit("1"))
-            ticks = ticks.fill_null(parts.select(_microseconds()).to_series())
+            if "quarter" in parts.columns:
+                parts = parts.with_columns(month=(3 * pl.col("quarter").cast(pl.Int64) - 2).cast(pl.String))
+            parts = parts.with_columns(day=pl.col("day").fill_null("1") if "day" in parts else pl.lit("1"))
+            ticks = ticks.fill_null(parts.select(_microseconds(first_year)).to_series())
     if distinct.is_empty():
         return cells.cast(pl.Int64)
     return cells.replace_strict(distinct, ticks, default=None, return_dtype=pl.Int64)
 
 
-def _microseconds() -> pl.Expr:
+def _microseconds(first_year: int) -> pl.Expr:
     def number(part: str) -> pl.Expr:
         return pl.col(part).cast(pl.Int64).fill_null(0)
 
-    # Two-digit years run from 1969 to 2068, as in POSIX.
-    century = pl.when(number("year") < 69).then(pl.lit("20")).otherwise(pl.lit("19"))
-    year = pl.when(pl.col("year").str.len_bytes() == 2).then(century + pl.col("year")).otherwise("year")
+    in_full = (first_year + (number("year") - first_year) % 100).cast(pl.String)
+    year = pl.when(pl.col("year").str.len_bytes() == 2).then(in_full).otherwise("year")
     month = pl.col("month").str.head(3).replace(list(spelling.MONTHS), [str(n) for n in range(1, 13)])
     day = pl.concat_str(year, month, "day", separator="-").str.to_date("%Y-%m-%d", strict=False)
     hour = (
         pl.when(pl.col("half").is_null() & (number("hour") < 24))
         .then(number("hour"))
         .when(number("hour") <= 12)
-        .then(number("hour") % 12 + 12 * (pl.col("half") == "pm").cast(pl.Int64))
+        .then(_hour_of_day(number("hour"), pl.col("half")))
     )
     zone = (number("zone_hour") * 60 + number("zone_minute")) * pl.when(pl.col("zone_sign") == "-").then(
         -1

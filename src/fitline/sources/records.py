@@ -46,6 +46,9 @@ class Dialect:
             lines = [re.sub(r"\s{2,}", "\t", line.strip()) for line in lines]
         elif self.sep == " ":
             lines = [line.strip().replace("\t", " ") for line in lines]
+        elif self._needs_no_parser(text):
+            every_row = map(Row._make, enumerate((line.split(self.sep) for line in lines), first_line))
+            return [row for row in every_row if row.cells[0].strip() or row.filled], len(lines)
         # A quote in a comment must not open a cell.
         reader = csv.reader(
             ("#\n" if line.startswith("# ") and line.count('"') % 2 else line + "\n" for line in lines),
@@ -66,6 +69,9 @@ class Dialect:
                     'Check that its quotes are closed, and that a quote inside a quoted cell is doubled ("").'
                 ) from None
         return rows, used
+
+    def _needs_no_parser(self, text: str) -> bool:
+        return len(text) <= csv.field_size_limit() and not ('"' in text or "\r" in text or " " in text)
 
     def is_padded(self, block: bytes) -> bool:
         """Whether the block has runs of blanks that stand for one separator."""

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
+from typing import NamedTuple
 
+from fitline.sources.options import spelled
 from fitline.sources.source import Kind
 
 # In a file these mean "missing" in any column.
@@ -58,25 +60,112 @@ def _date(pattern: str) -> str:
     return f"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{pattern}{_TIME}$"
 
 
-# Written day first; the month-first reading swaps the two.
-EITHER_ORDER_DATE = _date(f"(?P<day>[0-9]{{1,2}})[-/.](?P<month>[0-9]{{1,2}})[-/.]{_YEAR}")
-DATES = (
-    _date("(?P<year>[0-9]{4})[-/.](?P<month>[0-9]{1,2})[-/.](?P<day>[0-9]{1,2})"),
-    EITHER_ORDER_DATE,
+_FULL_YEAR = "(?P<year>[0-9]{4})"
+_SHORT_YEAR = "(?P<year>[0-9]{2})"
+_MONTH_NUMBER = "(?P<month>0?[1-9]|1[0-2])"
+_QUARTER = "q(?P<quarter>[1-4])"
+_DAY_FIRST = _date(f"(?P<day>[0-9]{{1,2}})[-/.](?P<month>[0-9]{{1,2}})[-/.]{_YEAR}")
+_IN_ONE_ORDER = (
+    _date(f"{_FULL_YEAR}[-/.](?P<month>[0-9]{{1,2}})[-/.](?P<day>[0-9]{{1,2}})"),
     _date(f"{_DAY}[-/ ]?{_MONTH},?[-/ ]?{_YEAR}"),
     _date(f"{_MONTH}[-/ ]{_DAY},?[-/ ]{_YEAR}"),
-    _date(f"{_MONTH},?[- ](?P<year>[0-9]{{4}})"),
-    _date("(?P<year>[0-9]{4})-(?P<month>0[1-9]|1[0-2])"),
+    _date(f"{_FULL_YEAR}[-/ ]{_MONTH}(?:[-/ ]{_DAY})?"),
+    _date(f"{_MONTH},?[-/ ]?{_FULL_YEAR}"),
+    _date(f"{_FULL_YEAR}(?:[-/]|-?m){_MONTH_NUMBER}"),
+    _date(f"{_MONTH_NUMBER}[-/]{_FULL_YEAR}"),
+    _date(f"{_FULL_YEAR}[-/ ]?{_QUARTER}"),
+    _date(f"{_QUARTER}[-/ ]?{_FULL_YEAR}"),
 )
+# The patterns for each value of the option `dates`. The first that fits a cell counts.
+DATES = {
+    "dmy": (_DAY_FIRST, *_IN_ONE_ORDER),
+    "mdy": (_date(f"(?P<month>[0-9]{{1,2}})[-/.](?P<day>[0-9]{{1,2}})[-/.]{_YEAR}"), *_IN_ONE_ORDER),
+    "ymd": (
+        _date(f"{_SHORT_YEAR}[-/.](?P<month>[0-9]{{1,2}})[-/.](?P<day>[0-9]{{1,2}})"),
+        _date(f"{_SHORT_YEAR}[-/ ]{_MONTH}(?:[-/ ]{_DAY})?"),
+        *_IN_ONE_ORDER,
+    ),
+    "my": (
+        _date(f"{_MONTH}[-/ ]?'?{_SHORT_YEAR}"),
+        _date(f"{_MONTH_NUMBER}[-/]{_SHORT_YEAR}"),
+        _date(f"{_QUARTER}[-/ ]?'?{_SHORT_YEAR}"),
+        *_IN_ONE_ORDER,
+    ),
+}
+DATE_IN_ANY_ORDER = "(?:^| )[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]"
+_SHORT_YEAR_FIRST = _date("[0-9]{2}/[0-9]{1,2}/[0-9]")
+
+# A time of day or a duration. Without seconds or am/pm, 10:15 could as well be minutes and seconds.
+CLOCK = (
+    r"(?i)^(?P<sign>-)?(?P<hour>[0-9]{1,7}):(?P<minute>[0-5][0-9])"
+    r"(?::(?P<second>[0-5][0-9](?:[.,][0-9]+)?)\s*(?P<half>[ap]m)?|\s*(?P<bare_half>[ap]m))$"
+)
+
+_AMOUNT = "[-+−]?[.,]?[0-9][0-9.,]*"
+_UNIT = "[mkcµμn]?[gml]|lbs?|oz|ft|in|mi|[mµμn]?s|min|h|hrs?|yrs?|[kmgt]b|[km]?wh?|°[cf]?|k|bn"
+
+
+class Unreadable(NamedTuple):
+    """A spelling of a quantity that has no one value. `may_label` if it also names doses or bands."""
+
+    pattern: str
+    fault: str
+    way_out: str
+    may_label: bool = False
+
+
+_UNREADABLE = (
+    Unreadable(
+        rf"(?:{_MONTH}|q[1-4])[-/ ]?'?[0-9]{{1,2}}|(?:0[1-9]|1[0-2])/[0-9]{{2}}",
+        "has no four-digit year",
+        f"If it ends in the year, pass {spelled('dates', 'my')}; otherwise write the dates in full.",
+    ),
+    Unreadable(
+        f"[0-9]{{1,2}}[-/ ]{_MONTH}",
+        "has no four-digit year",
+        f"If it starts with the year, pass {spelled('dates', 'ymd')}; otherwise write the dates in full.",
+    ),
+    Unreadable(
+        "[0-9]{4}-?w[0-5][0-9]", "is a week, whose first day differs by country", "Write it as a date."
+    ),
+    Unreadable(
+        "-?[0-9]+:[0-5][0-9](?:[.,][0-9]+)?",
+        "could be hours and minutes, or minutes and seconds",
+        "Write the column as h:mm:ss, or as plain numbers.",
+    ),
+    Unreadable(
+        rf"(?:[<>]=?|[≤≥~≈])\s*{_AMOUNT}\s*\S{{0,8}}",
+        "is a bound or a guess, not a value",
+        "Put a number in its place, or empty the cell to leave the row out.",
+        may_label=True,
+    ),
+    Unreadable(
+        rf"{_AMOUNT}(?:\s+(?:[^\W\d]|°)[\w/%°.]{{0,11}}|(?:{_UNIT})(?:[2²3³]|/\w+)?)",
+        "is a number with a unit",
+        "Convert the column to one unit, and move that to the header.",
+        may_label=True,
+    ),
+)
+_MOST_LABELS_LIKE_NUMBERS = 6
 
 # Patterns are compiled on first use, to keep them out of start-up.
 _compiled = cache(re.compile)
 _LONGEST_VALUE = 400
 
 
-def plain_number() -> re.Pattern[str]:
-    """A number that Python and polars read alike. Up to 18 digits always fit an int64."""
-    return _compiled(rf"nan|-?[0-9]{{1,18}}(?:[.][0-9]*)?{_EXPONENT}")
+def are_plain_numbers(cells: Sequence[str]) -> bool:
+    """Whether Python and polars read all these alike, as numbers or "nan". Up to 18 digits fit an int64."""
+    text = "\n".join(cells) + "\n"
+    plain = _compiled(r"(?:-?+[0-9]{1,18}+(?:\.[0-9]*+)?+(?:\n|[eE][-+]?[0-9]+\n)|nan\n)*+")
+    return plain.fullmatch(text) is not None and text.count("\n") == len(cells)
+
+
+@lru_cache(maxsize=4096)
+def unreadable(cell: str) -> Unreadable | None:
+    cell = cell.strip()
+    if len(cell) > _LONGEST_VALUE or not _compiled("[0-9]").search(cell) or cell_kind(cell) != "text":
+        return None
+    return next((form for form in _UNREADABLE if _compiled(form.pattern, re.I).fullmatch(cell)), None)
 
 
 @lru_cache(maxsize=4096)
@@ -92,7 +181,13 @@ def _short_cell_kind(cell: str) -> Kind | None:
         return "text"
     if _compiled(NUMERAL["."]).match(cell.removeprefix("-")) or decimal_marks(cell):
         return "number"
-    return "date" if any(_compiled(pattern).match(cell) for pattern in DATES) else "text"
+    if _compiled(CLOCK).match(cell):
+        return "number"
+    return "date" if is_date(cell, "dmy") or _compiled(_SHORT_YEAR_FIRST).match(cell) else "text"
+
+
+def is_date(cell: str, order: str) -> bool:
+    return any(_compiled(pattern).match(cell) for pattern in DATES[order])
 
 
 def cell_kind(cell: str) -> Kind | None:
@@ -109,21 +204,40 @@ def decimal_marks(cell: str) -> tuple[str, ...]:
     return tuple(mark for mark, pattern in NUMERAL.items() if _compiled(pattern).match(dressed["numeral"]))
 
 
-def column_kind(sample: Iterable[str | None]) -> Kind | None:
-    """What most cells of a sample look like; None if all are missing.
+def column_kind(sample: Iterable[str | None], order: str | None = None) -> Kind | None:
+    """What most cells of a sample look like; None if all are missing. `order` is the option `dates`.
 
     A majority is enough, so that a typo among numbers is refused instead of turning them into categories.
+    For the same reason, quantities that cannot be read count as numbers.
     """
-    kinds: dict[Kind, int] = {}
-    for cell, count in Counter(sample).items():
-        if cell is not None and (kind := cell_kind(cell)):
-            kinds[kind] = kinds.get(kind, 0) + count
+    cells = list(filter(None, sample))
+    if cells and cells[0] != "nan" and are_plain_numbers(cells):
+        return "number"
+    kinds: Counter[Kind] = Counter()
+    quantities: dict[str, int] = {}
+    for cell, count in Counter(cells).items():
+        kind = cell_kind(cell)
+        if kind == "text" and order and is_date(cell.strip()[:_LONGEST_VALUE], order):
+            kind = "date"
+        if kind == "text" and unreadable(cell):
+            quantities[cell] = count
+        elif kind:
+            kinds[kind] += count
+    if quantities:
+        are_labels = not kinds["number"] and _are_few_labels(quantities)
+        kinds["text" if are_labels else "number"] += sum(quantities.values())
     if not kinds:
         return None
     if "boolean" in kinds and len(kinds) > 1:
         kinds["text"] = kinds.get("text", 0) + kinds.pop("boolean")
     commonest = max(kinds, key=kinds.__getitem__)
     return commonest if 2 * kinds[commonest] > sum(kinds.values()) else "text"
+
+
+def _are_few_labels(counts: Mapping[str, int]) -> bool:
+    """As the doses "10 mg" and "20 mg" are, if they recur."""
+    is_few = len(counts) <= min(_MOST_LABELS_LIKE_NUMBERS, sum(counts.values()) // 2)
+    return is_few and all(form and form.may_label for form in map(unreadable, counts))
 
 
 def quoted(text: object) -> str:

@@ -24,12 +24,18 @@ ROLE_OF_KIND: dict[Kind, Role] = {"number": "number", "boolean": "number", "date
 
 @dataclass(slots=True)
 class Piece:
-    """Consecutive rows, with columns as their library holds them. `done` measures the progress so far."""
+    """Consecutive rows, with columns as their library holds them. `done` measures the progress so far.
+
+    `summary_words` are words such as "total" that may be in any cell of these rows, read or not.
+    `as_written` holds the cells, where `columns` has had some of them blanked.
+    """
 
     columns: Mapping[str, Any]
     n_rows: int
     locate: Locate
     done: int
+    summary_words: frozenset[str] = frozenset()
+    as_written: Mapping[str, Any] | None = None
 
 
 class Part(ABC):
@@ -85,11 +91,19 @@ class Stream(Source):
     def frames(self, wanted: Mapping[str, Role]) -> Iterator[tuple[pl.DataFrame, Batch]]:
         roles = self.roles(wanted)
         for piece in self.part.pieces(self.names, {}):
-            yield as_frame({name: piece.columns[name] for name in self.names}), self._batch(piece, roles)
+            cells = piece.as_written or piece.columns
+            yield as_frame({name: cells[name] for name in self.names}), self._batch(piece, roles)
 
     def roles(self, wanted: Mapping[str, Role]) -> dict[str, Role]:
         kinds = {name: self.kind(name) for name in wanted}
-        return {name: ROLE_OF_KIND[kinds[name]] if role == "auto" else role for name, role in wanted.items()}
+        return {
+            name: self._role(name, kinds[name]) if role == "auto" else role for name, role in wanted.items()
+        }
+
+    def _role(self, name: str, kind: Kind) -> Role:
+        head = store(self.part.head(name), name)
+        holds_keys = not isinstance(head, Numbers | Labels) and self._reader(name).holds_keys(head)
+        return "label" if holds_keys else ROLE_OF_KIND[kind]
 
     def _batch(self, piece: Piece, roles: Mapping[str, Role]) -> Batch:
         columns = {

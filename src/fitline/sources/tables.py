@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from fitline.errors import DataError
+from fitline.sources.ahead import WORTH_A_THREAD
 from fitline.sources.cells import CellReader
 from fitline.sources.memory import Table, as_table, no_such_column, rows_from
 from fitline.sources.stream import Part, Piece
@@ -46,8 +48,9 @@ class Query(Part):
     def head(self, name: str) -> pl.Series:
         import polars as pl
 
-        if self._schema[name] not in (pl.String, pl.Binary, pl.Object):
-            return pl.Series(dtype=self._schema[name])
+        dtype = self._schema[name]
+        if not isinstance(dtype, pl.String | pl.Binary | pl.Object):
+            return _no_values(dtype) if dtype.is_numeric() else pl.Series(dtype=dtype)
         with refusing_polars_errors(self._what):
             return self._select([name]).head(_HEAD_ROWS).collect().to_series()
 
@@ -58,8 +61,14 @@ class Query(Part):
         names = names or self.names[:1]
         start = 0
         with refusing_polars_errors(self._what):
-            n_rows = self._scan().select(pl.len()).collect().item() if self.total else 0
             chunk_size = max(_CELLS_PER_PIECE // max(len(names), 3), 1000)
+            # Streaming costs more than a small file does. The limit stops one that unpacks to many rows.
+            if self.total and self.total <= WORTH_A_THREAD:
+                frame = self._select(names).head(chunk_size).collect(engine="in-memory")
+                if frame.height < chunk_size:
+                    yield Piece(frame.to_dict(), frame.height, rows_from(0, self._label), self.total)
+                    return
+            n_rows = self._scan().select(pl.len()).collect().item() if self.total else 0
             for frame in self._select(names).collect_batches(chunk_size=chunk_size):
                 stop = start + frame.height
                 done = self.total * stop // max(n_rows, 1) if self.total else stop
@@ -71,9 +80,18 @@ class Query(Part):
     def _select(self, names: Sequence[str]) -> pl.LazyFrame:
         import polars as pl
 
+        if len(names) == len(self.names):
+            return self._scan()
         # By position, since polars reads the names "*" and "^a$" as patterns.
         positions = {name: position for position, name in enumerate(self.names)}
         return self._scan().select(pl.nth([positions[name] for name in names]))
+
+
+@lru_cache(maxsize=32)
+def _no_values(dtype: pl.DataType) -> pl.Series:
+    import polars as pl
+
+    return pl.Series(dtype=dtype)
 
 
 class Tables(Part):

@@ -18,34 +18,49 @@ from fitline.sources.layout import MAX_NOTE_ROWS, Layout, Row, count_notes, find
 from fitline.sources.options import ReadOptions, spelled
 from fitline.sources.spelling import quoted
 from fitline.sources.stream import Part, Piece
+from fitline.sources.summary_words import LABEL, word_of
 
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_CELLS = 50_000_000
 _LAYOUT_ROWS = 400
+_EARLY_DATE = "^(?:189|19[012])[0-9]-[0-9-]{5} "
+_MILLISECONDS_PER_DAY = 86_400_000
+_LONGEST_DURATION = 10_000 * _MILLISECONDS_PER_DAY
 
 
 class Workbook(Part):
     typed_by_hand = True
 
-    def __init__(self, path: Path, label: str, mentioned: Collection[str], options: ReadOptions) -> None:
+    def __init__(
+        self, path: Path, label: str, mentioned: Collection[str], options: ReadOptions, every_row: bool
+    ) -> None:
         self.total = path.stat().st_size
         try:
-            _check_size(path, label)
+            _check_archive(path, label)
             book = fastexcel.read_excel(path.read_bytes())
             sheet, cells, layout = _choose_sheet(book, label, mentioned, options)
         except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise DataError(
                 f"Cannot read {label} as an xlsx workbook: {quoted(str(error))}. Save it again."
             ) from None
+        first_row = cells["row"][layout.body - 1] + 1 if layout.body else cells["row"][0]
         cells = cells.slice(layout.body)
         cells = cells.head(cells.height - count_notes(_rows(cells.tail(2 * MAX_NOTE_ROWS)), layout, label))
         self.names = layout.names
+        if cells.height and (every_row or len(self.names) == 1):
+            numbers = pl.int_range(first_row, cells["row"][-1] + 1, dtype=pl.UInt32, eager=True)
+            cells = numbers.to_frame("row").join(cells, "row", "left", maintain_order="left")
         lines, *columns = cells
         self._piece = Piece(
             dict(zip(self.names, columns, strict=False)),
             cells.height,
             lambda row: f"row {lines[row]} of sheet {quoted(sheet)} in {label}",
             self.total,
+            frozenset(
+                word_of(cell)
+                for column in columns
+                for cell in column.filter(column.str.contains(LABEL)).unique()
+            ),
         )
 
     def head(self, name: str) -> Any:
@@ -55,8 +70,13 @@ class Workbook(Part):
         yield self._piece
 
 
-def _check_size(path: Path, label: str) -> None:
+def _check_archive(path: Path, label: str) -> None:
     with zipfile.ZipFile(path) as archive:
+        if not any(name.startswith(("xl/", "content.xml")) for name in archive.namelist()):
+            raise DataError(
+                f"{label} is a zip archive of {quoted(', '.join(archive.namelist()))}, not a workbook. "
+                "Unzip it, and give the file that holds the table."
+            )
         too_large = sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES
         for name in archive.namelist():
             if name.startswith("xl/worksheets/"):
@@ -111,12 +131,44 @@ def _cells(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
         book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
         for dtype in ("string", "float", "boolean")
     )
+    text = _with_clock_times(text, book, sheet)
     triples = zip(text, numbers, truths, strict=True)
     columns = [_exact(*triple) for triple in triples if triple[0].null_count() < len(triple[0])]
     if not columns:
         return pl.DataFrame()
     is_filled = pl.any_horizontal(pl.exclude("row").str.strip_chars() != "")
     return pl.DataFrame(columns).with_row_index("row", 1).filter(is_filled)
+
+
+def _with_clock_times(text: pl.DataFrame, book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
+    """Writes times of day and durations as h:mm:ss, since fastexcel makes them dates near the year 1900."""
+    early = [position for position, column in enumerate(text) if column.str.contains(_EARLY_DATE).any()]
+    if not early:
+        return text
+    since_day_zero = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="duration").to_polars()
+    for position in early:
+        shown = text.to_series(position)
+        ticks = since_day_zero.to_series(position).dt.total_milliseconds()
+        is_time = ticks < _MILLISECONDS_PER_DAY
+        if ticks.is_null().all() or not (ticks < _LONGEST_DURATION).all():
+            continue
+        # Only a cell read alone shows whether its format is one of elapsed time, such as [h]:mm.
+        row = ticks.is_not_null().arg_max()
+        if (
+            is_time.any()
+            or book.load_sheet(sheet, header_row=None, skip_rows=row, n_rows=1).to_polars().dtypes[position]
+            == pl.Duration
+        ):
+            clock = pl.Series([None if tick is None else _clock(tick) for tick in ticks])
+            text = text.with_columns(clock.fill_null(shown).alias(shown.name))
+    return text
+
+
+def _clock(milliseconds: int) -> str:
+    minutes, rest = divmod(abs(milliseconds), 60_000)
+    return f"{'-' * (milliseconds < 0)}{minutes // 60:02}:{minutes % 60:02}:{rest / 1000:06.3f}".removesuffix(
+        ".000"
+    )
 
 
 def _exact(shown: pl.Series, stored: pl.Series, truth: pl.Series) -> pl.Series:

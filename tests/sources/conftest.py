@@ -1,0 +1,22 @@
+import pytest
+
+from fitline.sources import blocks, delimited, open_source
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def write_and_open(content, **options):
+        path = tmp_path / "data.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return open_source(path, **options)
+
+    return write_and_open
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Makes a small file take the path of a large one."""
+    monkeypatch.setattr(blocks, "FIRST_BLOCK_BYTES", 300)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(blocks, "_TAIL_BYTES", 200)
+    monkeypatch.setattr(delimited, "_IRREGULAR_BYTES", 150)
