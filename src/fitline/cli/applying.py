@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fitline.cli.flags import JSON, LEVEL, OUTPUT, READING
+from fitline.cli.flags import JSON, LEVEL, OUTPUT, READING, refuse_if_given
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,9 +42,13 @@ def predict(model_path: str, files: tuple[str, ...], interval: Any, **flags: Any
     from fitline.methods.prediction import Intervals, Predictions
     from fitline.models.saving import load
 
+    if not interval:
+        refuse_if_given("level", "--interval")
+    if interval != "prediction":
+        refuse_if_given("weights", "--interval prediction")
     check_output(flags["output"])
     model = load(model_path)
-    with opened(list(files), model.design.plan.predictor_columns, flags) as source:
+    with opened(list(files), model.design.plan.predictor_columns, flags, every_row=True) as source:
         weights = flags["weights"] and match_name(flags["weights"], source.names)
         job = Intervals(model, interval, flags["level"], weights) if interval else Predictions(model)
         write_table(
@@ -88,7 +92,7 @@ def calibrate(model_path: str, files: tuple[str, ...], replicates: int, **flags:
     model = load(model_path)
     if not isinstance(model, LinearFit):
         raise click.UsageError("Calibration needs a least-squares line, and this model is logistic.")
-    with opened(list(files), model.design.response.columns, flags) as source:
+    with opened(list(files), model.design.response.columns, flags, every_row=True) as source:
         weights = flags["weights"] and match_name(flags["weights"], source.names)
         job = Calibration(model, flags["level"], replicates, weights)
         write_table(

@@ -13,10 +13,13 @@ from fitline.cli.flags import (
     OUTPUT,
     READING,
     Flags,
+    flag_of,
     model_options,
     number_or_text,
     option,
+    refuse_if_given,
     refuse_others,
+    refuse_shared_paths,
     switch,
 )
 
@@ -42,7 +45,7 @@ ONE_FIT = Flags(
     both=switch("Add the line of x on y, also to the plot."),
     deming=option("Add the line for errors in both, given var(y error) / var(x error).", "RATIO", float),
     mse_of=option("Split the mean squared error of another line.", "SLOPE INTERCEPT", float, nargs=2),
-    at=option("Predict at this x, and mark it on the plot.", "X", number_or_text),
+    at=option("Predict at this x, and mark it on the plot; repeat it for more.", "X", multiple=True),
     residuals=switch("Draw the residuals on the plot."),
 )
 
@@ -89,6 +92,7 @@ def fit(arguments: tuple[str, ...], **flags: Any) -> None:
       fitline fit returns.csv "stock ~ market" --window 250
     """
     options, many = model_options(flags), GROUPS.given(flags) | WINDOWS.given(flags) | RESPONSES.given(flags)
+    refuse_shared_paths(flags, ("save", "plot", "plot_diagnostics", "report", "diagnostics", "output"))
     if not many:
         from fitline.cli.one_fit import fit_one
 
@@ -96,9 +100,12 @@ def fit(arguments: tuple[str, ...], **flags: Any) -> None:
             raise click.UsageError(
                 "--output goes with --by, --window or --responses. For one fit, use --save."
             )
+        if not flags["plot"]:
+            refuse_if_given("residuals", "--plot")
         fit_one(arguments, options, ONE_FIT.given(flags), flags)
         return
     from fitline.cli.many_fits import fit_many
 
-    refuse_others(ONE_FIT.given(flags), (), f"with --{next(iter(many)).replace('_', '-')}")
+    refuse_others(ONE_FIT.given(flags), (), f"with {flag_of(next(iter(many)))}")
+    refuse_if_given("level", "a single fit; this table has no intervals")
     fit_many(arguments, options | many, flags)

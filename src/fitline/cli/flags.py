@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ class Flags:
 
     def __call__(self, command: Callable[..., Any]) -> Callable[..., Any]:
         for name, settings in reversed(self._options.items()):
-            command = click.option("--" + name.replace("_", "-"), **{"default": None, **settings})(command)
+            command = click.option(flag_of(name), **{"default": None, **settings})(command)
         return command
 
     def given(self, values: dict[str, Any]) -> dict[str, Any]:
@@ -46,14 +47,41 @@ def number_or_text(text: str) -> int | float | str:
 
 def refuse_others(given: dict[str, Any], allowed: tuple[str, ...], context: str) -> None:
     if others := [name for name in given if name not in allowed]:
-        raise click.UsageError(f"--{others[0].replace('_', '-')} cannot be used {context}.")
+        raise click.UsageError(f"{flag_of(others[0])} cannot be used {context}.")
+
+
+def refuse_if_given(name: str, needs: str) -> None:
+    """For a flag that would have no effect, even one that has a default."""
+    if click.get_current_context().get_parameter_source(name) is not click.core.ParameterSource.DEFAULT:
+        raise click.UsageError(f"{flag_of(name)} goes with {needs}.")
+
+
+def refuse_shared_paths(values: dict[str, Any], outputs: tuple[str, ...]) -> None:
+    writers: dict[str, str] = {}
+    for name in filter(values.get, outputs):
+        path = os.path.normcase(os.path.realpath(os.path.expanduser(values[name])))
+        if writers.setdefault(path, name) != name and path != os.devnull:
+            raise click.UsageError(
+                f"{flag_of(writers[path])} and {flag_of(name)} would both write {values[name]!r}. Give each its own file."
+            )
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 READING = Flags(
     sheet=option("The workbook's sheet, by name or number.", "NAME"),
     sep=option("The column separator, if it is not found.", "CHAR"),
     decimal=option("The decimal mark, where 1,234 could mean either.", type=click.Choice([".", ","])),
-    dates=option("The order in dates such as 01/02/2024.", type=click.Choice(["dmy", "mdy"])),
+    dates=option(
+        "The order in dates such as 01/02/24; 'my' for Jan-24.",
+        type=click.Choice(["dmy", "mdy", "ymd", "my"]),
+    ),
+    first_year=option("The earliest year that two digits stand for.  [default: 1969]", "YEAR", int),
+    summary_rows=option(
+        "What to do with rows labelled Total, Mean and the like.", type=click.Choice(["keep", "drop"])
+    ),
     encoding=option("The text encoding, if it is not found.", "NAME"),
     header=option("The header's line number, or 0 for none.", "LINE", int),
     scheduler=option("Read the files on this Dask cluster.", "ADDRESS"),

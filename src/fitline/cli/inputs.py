@@ -19,9 +19,13 @@ COLUMNS_LISTED = 40
 
 
 @contextmanager
-def opened(files: str | list[str], mentioned: Collection[str], flags: dict[str, Any]) -> Iterator[Source]:
+def opened(
+    files: str | list[str], mentioned: Collection[str], flags: dict[str, Any], every_row: bool = False
+) -> Iterator[Source]:
     with progress_bar() as progress:
-        yield open_source(files, mentioned=mentioned, progress=progress, **READING.given(flags))
+        yield open_source(
+            files, mentioned=mentioned, progress=progress, every_row=every_row, **READING.given(flags)
+        )
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import click
 from fitline.api import fitting
 from fitline.cli.flags import refuse_others
 from fitline.cli.inputs import opened, opened_with_formula
+from fitline.cli.points import points_at, predictions_at
 from fitline.cli.results import rendered
 from fitline.sources import Source
 
@@ -35,7 +36,7 @@ def fit_one(
         else:
             source, formula = reading.enter_context(opened_with_formula(arguments, flags))
             model = _fit(formula, source, options, asked)
-        extras = dict(_extras(model, source, options, asked, flags["level"]))
+        extras = dict(_extras(model, source, options, asked, flags))
         results = rendered(model, extras, flags["level"], flags["as_json"])
         # The files come first, so that a closed pipe cannot lose them; a failure there cannot lose the fit.
         try:
@@ -53,19 +54,16 @@ def _fit(formula: str, source: Source, options: dict[str, Any], asked: dict[str,
 
 
 def _extras(
-    model: Any, source: Source, options: dict[str, Any], asked: dict[str, Any], level: float
+    model: Any, source: Source, options: dict[str, Any], asked: dict[str, Any], flags: dict[str, Any]
 ) -> Iterator[tuple[str, Any]]:
     if "both" in asked:
         yield "reverse", model.reverse()
     if "deming" in asked:
-        yield "deming", model.deming(asked["deming"], level=level)
+        yield "deming", model.deming(asked["deming"], level=flags["level"])
     if "mse_of" in asked:
         yield "mse_of", model.mse_of(*asked["mse_of"])
     if "at" in asked:
-        yield (
-            "prediction",
-            model.predict_interval([asked["at"]], level=level, weights=1.0 if model.design.weights else None),
-        )
+        yield "prediction", predictions_at(model, asked["at"], flags)
     if "anova" in asked:
         yield "anova", model.anova(asked["anova"])
     if "vif" in asked:
@@ -86,7 +84,8 @@ def _write_files(model: Any, source: Source, asked: dict[str, Any], flags: dict[
 
         with headless():
             if flags["plot"]:
-                marks = {name: asked[name] for name in ("residuals", "both", "at") if name in asked}
+                marks: dict[str, Any] = {name: asked[name] for name in ("residuals", "both") if name in asked}
+                marks["at"] = points_at(model, flags["at"], flags)
                 save_figure(model.plot(level=flags["level"], **marks), flags["plot"], inputs=source.paths)
             if "plot_diagnostics" in asked:
                 save_figure(model.plot_diagnostics(), asked["plot_diagnostics"], inputs=source.paths)

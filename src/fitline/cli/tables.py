@@ -69,7 +69,7 @@ def _write(frames: Iterator[pl.DataFrame], file: IO[bytes], suffix: str) -> None
 
 
 def _delimited(frame: pl.DataFrame, suffix: str, header: bool) -> str:
-    texts = (cs.string() | cs.categorical() | cs.enum()).as_expr().cast(pl.String)
+    texts = (cs.string() | cs.categorical() | cs.enum()).as_expr().cast(pl.String).replace("", None)
     names = pl.DataFrame({"name": frame.columns}).select(_kept_as_text(pl.col("name"))).to_series()
     frame = frame.with_columns(_kept_as_text(texts).name.keep()).rename(
         dict(zip(frame.columns, names, strict=True))

@@ -11,8 +11,8 @@ from fitline.cli.flags import (
     MODEL,
     READING,
     Flags,
+    flag_of,
     model_options,
-    number_or_text,
     option,
     refuse_others,
 )
@@ -37,7 +37,7 @@ SUMS = Flags(
 
 @click.command(short_help="Work a fit through, step by step.")
 @click.argument("arguments", metavar="[FILE... [FORMULA]]", nargs=-1)
-@click.option("--at", metavar="X", type=number_or_text, help="End with a prediction at this x.")
+@click.option("--at", metavar="X", multiple=True, help="End with a prediction at this x; repeat it for more.")
 @click.option("--exact", is_flag=True, help="Show fractions, for a small table.")
 @click.option(
     "--format", "form", type=click.Choice(["text", "markdown", "latex"]), default="text", show_default=True
@@ -47,7 +47,7 @@ SUMS = Flags(
 @SUMS
 @MODEL
 @READING
-def explain(arguments: tuple[str, ...], at: Any, exact: bool, form: str, **flags: Any) -> None:
+def explain(arguments: tuple[str, ...], at: tuple[str, ...], exact: bool, form: str, **flags: Any) -> None:
     """Derive the least-squares fit of FILE in its own numbers, or of a textbook's summary figures.
 
     \b
@@ -56,19 +56,22 @@ def explain(arguments: tuple[str, ...], at: Any, exact: bool, form: str, **flags
     """
     import fitline
     from fitline.cli.inputs import opened_with_formula
+    from fitline.cli.points import points_at
 
     figures = COUNT.given(flags) | SUMMARY.given(flags) | SUMS.given(flags)
     if arguments:
         refuse_others(figures, (), "with a file")
         with opened_with_formula(arguments, flags) as (source, formula):
-            steps = fitline.fit(formula, source, **model_options(flags)).explain(at=at, exact=exact)
+            model = fitline.fit(formula, source, **model_options(flags))
+            steps = model.explain(at=points_at(model, at, flags), exact=exact)
     else:
         group, verb = (SUMS, fitline.from_sums) if SUMS.given(flags) else (SUMMARY, fitline.from_summary)
         refuse_others(MODEL.given(flags) | figures, ("n", *group.names), "with these figures")
         if lacking := [name for name in ("n", *group.names) if name not in figures and name != "ddof"]:
-            wanted = ", ".join("--" + name.replace("_", "-") for name in lacking)
+            wanted = ", ".join(map(flag_of, lacking))
             raise click.UsageError(f"Give a FILE, or the summary figures: {wanted}.")
-        steps = verb(**figures).explain(at=at, exact=exact)
+        model = verb(**figures)
+        steps = model.explain(at=points_at(model, at, flags), exact=exact)
     click.echo(str(steps) if form == "text" else getattr(steps, form)())
 
 

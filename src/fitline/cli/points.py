@@ -1,0 +1,38 @@
+"""The points that --at names, and the predictions there."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from fitline.cli.flags import READING, number_or_text
+from fitline.sources import Source, open_source
+
+
+def points_at(model: Any, texts: tuple[str, ...], flags: dict[str, Any]) -> Source | None:
+    """The values are read as the file's cells are."""
+    return open_source(_column(model, texts), **READING.given(flags)) if texts else None
+
+
+def predictions_at(model: Any, texts: tuple[str, ...], flags: dict[str, Any]) -> Any:
+    import polars as pl
+
+    from fitline.sources.arrays import unused_name
+
+    # A new observation's weight is not known, so a weighted fit has only the interval for the mean.
+    kind = "confidence" if model.design.weights else model.INTERVAL_KINDS[0]
+    table = model.predict_interval(points_at(model, texts, flags), kind=kind, level=flags["level"])
+    table = table.with_columns(interval=pl.lit(kind))
+    ((name, values),) = _column(model, texts).items()
+    return table.insert_column(0, pl.Series(unused_name(name, table.columns), values, strict=False))
+
+
+def _column(model: Any, texts: tuple[str, ...]) -> dict[str, list[Any]]:
+    roles = model.design.predictor_roles
+    if len(roles) != 1:
+        raise click.UsageError(
+            "--at needs a fit on one column. For several, use --save and then 'fitline predict'."
+        )
+    ((name, role),) = roles.items()
+    return {name: list(map(number_or_text, texts) if role == "number" else texts)}
