@@ -199,3 +199,20 @@ def test_other_archives_are_named(tmp_path):
         (tmp_path / "data").write_bytes(pack(b"x,y\n1,2\n"))
         with pytest.raises(DataError, match="Unpack it"):
             open_source(tmp_path / "data")
+
+
+def edited_workbook(folder, old, new):
+    FRAME.write_excel(folder / "whole.xlsx")
+    with (
+        zipfile.ZipFile(folder / "whole.xlsx") as whole,
+        zipfile.ZipFile(folder / "edited.xlsx", "w") as edited,
+    ):
+        for name in whole.namelist():
+            edited.writestr(name, whole.read(name).replace(old, new))
+    return folder / "edited.xlsx"
+
+
+@pytest.mark.parametrize("address", [b'r="XFD1000000"', b'r="infB3"'])
+def test_a_cell_far_outside_the_declared_sheet_is_refused(tmp_path, address):
+    with pytest.raises(DataError, match="spans more than"):
+        open_source(edited_workbook(tmp_path, b'r="B3"', address))

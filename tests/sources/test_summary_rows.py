@@ -106,9 +106,8 @@ def test_a_doubtful_row_is_refused_with_both_ways_out(opened, row):
 
 
 @pytest.mark.usefixtures("tiny_blocks")
-@pytest.mark.parametrize("searched_by_python", [0, 10**6])
-def test_summaries_far_down_a_column_that_is_not_read(opened, monkeypatch, searched_by_python):
-    monkeypatch.setattr(summary_words, "_SHORT_TEXT", searched_by_python)
+def test_summaries_far_down_a_column_that_is_not_read(opened, monkeypatch):
+    monkeypatch.setattr(summary_words, "_SLICE", 100)
     monkeypatch.setattr(summary_rows, "_ENOUGH_TO_CLEAR", 20)
     rows = [f"{'SD' if n % 3 == 1 else 'NY'},{n},{n % 7}" for n in range(600)]
     subtotal = f"Subtotal,{sum(range(400))},{sum(n % 7 for n in range(400))}"

@@ -62,7 +62,8 @@ def refuse_shared_paths(values: dict[str, Any], outputs: tuple[str, ...]) -> Non
         path = os.path.normcase(os.path.realpath(os.path.expanduser(values[name])))
         if writers.setdefault(path, name) != name and path != os.devnull:
             raise click.UsageError(
-                f"{flag_of(writers[path])} and {flag_of(name)} would both write {values[name]!r}. Give each its own file."
+                f"{flag_of(writers[path])} and {flag_of(name)} would both write {values[name]!r}. "
+                "Give each its own file."
             )
 
 

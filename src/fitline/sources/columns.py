@@ -102,12 +102,12 @@ def store(values: Any, name: str) -> Stored:
         return _from_numpy(np.arange(values.start, values.stop, values.step), name)
     if isinstance(values, list | tuple):
         return _from_sequence(values, name)
+    if is_instance(values, "polars", "Series"):
+        return _from_polars(values, name)
     if is_instance(values, "pandas", "Series", "Index"):
         return _from_pandas(values.array, name)
     if is_instance(values, "pandas.api.extensions", "ExtensionArray"):
         return _from_pandas(values, name)
-    if is_instance(values, "polars", "Series"):
-        return _from_polars(values, name)
     if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
         return _from_arrow(values, name)
     if hasattr(values, "__array__"):
@@ -292,6 +292,8 @@ def _from_polars(series: pl.Series, name: str) -> Stored:
     dtype = series.dtype
     if isinstance(dtype, pl.String):
         return series
+    if type(dtype) in (pl.Float64, pl.Int64):
+        return numbers_of_series(series)
     if isinstance(dtype, pl.Enum):
         return tidied(Labels(codes_of_series(series), tuple(dtype.categories.to_list()), declared=True))
     if isinstance(dtype, pl.Categorical):

@@ -20,6 +20,7 @@ MISSING_LABELS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", 
 MISSING_VALUES = frozenset(
     {word.lower() for word in MISSING_LABELS}
     | {"none", "nil", "nat", "-nan", "missing", "n.a.", "#na", "(null)", "?", ".", "..", "-", "--", "–", "—"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
 BOOLEANS = {"true": True, "false": False}
 

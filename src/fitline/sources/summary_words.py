@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 # Each word, and the statistic that it names.
 STATISTIC_OF = {
@@ -31,10 +32,10 @@ LABEL = (
     r"(?i)^\s*(?:.{0,60}\b(?:sub)?totals?\b.{0,60}|(?:.{1,60} )?(?:average|mean)"
     rf"|(?:std?[.]? ?|standard )?(?:{_WORD}))[.]?(?: ?\(.{{1,20}}\))?\s*:?\s*$"
 )
-_IN_TEXT = rf"""total|(?:{_WORD})[.:" ]*[(,;|\t\r\n]"""
 _BYTES_OF_NUMBERS = b"0123456789.+-eE/:,;|\t\r\n "
-# Up to here, Python searches faster than polars is imported.
-_SHORT_TEXT = 256 << 10
+# Bytes searched at a time, which stay in the cache.
+_SLICE = 1 << 18
+_LOWER_CASE = 0x20
 
 
 @lru_cache(maxsize=1024)
@@ -51,18 +52,41 @@ def has_only_numbers(text: bytes) -> bool:
 
 def words_in(text: bytes, sep: str) -> frozenset[str]:
     """The words of all labels in these lines, and perhaps others: a quick search that knows no cells."""
-    pattern = _IN_TEXT.replace("[(,", f"[\\x{ord(sep):02x}(,")
-    if len(text) <= _SHORT_TEXT:
-        found = (
-            []
-            if has_only_numbers(text)
-            else re.findall(rf"total|\b(?:{pattern})", text.decode("latin-1").lower())
-        )
-    elif np.frombuffer(text, np.uint8).max() < ord("A"):
-        found = []
-    else:
-        import polars as pl
+    found: set[str] = set()
+    start = 0
+    while start < len(text):
+        stop = text.find(b"\n", start + _SLICE) + 1 or len(text)
+        if np.frombuffer(text, np.uint8, stop - start, start).max() >= ord("A"):
+            found |= _words_in_slice(text[start:stop], sep)
+        start = stop
+    return frozenset(found)
 
-        matches = pl.Series([text.decode(errors="replace")]).str.extract_all(rf"(?i-u)total|\b(?:{pattern})")
-        found = matches[0].unique().to_list()
-    return frozenset(word_of(match.rstrip(sep)) for match in set(found))
+
+def _words_in_slice(text: bytes, sep: str) -> set[str]:
+    """Compares the ends of words as integers, since a regular expression takes longer than parsing does."""
+    lowered = np.frombuffer(b"        " + text + b"  ", np.uint8) | _LOWER_CASE
+    is_letter = lowered - ord("a") < 26
+    ends = np.flatnonzero(is_letter[:-1] > is_letter[1:])
+    tails = np.ndarray(len(lowered) - 7, "<u8", lowered, strides=1)[ends - 7]
+    may_match = _could_end_a_word()[(tails >> 48).view(np.int64)]
+    ends, tails = ends[may_match], tails[may_match]
+    found = set()
+    for word in STATISTIC_OF if len(ends) else ():
+        tail = word.encode()[-8:]
+        at = ends[tails >> 8 * (8 - len(tail)) == int.from_bytes(tail, "little")]
+        if len(at) and len(word) <= 8:
+            at = at[~is_letter[at - len(word)]]
+        if len(at) and "total" not in word and sep != " ":
+            is_in_a_sentence = (lowered[at + 1] == ord(" ")) & is_letter[at + 2]
+            at = at[~is_in_a_sentence]
+        if len(at):
+            found.add(word_of(word))
+    return found
+
+
+@cache
+def _could_end_a_word() -> NDArray[np.bool_]:
+    """For each pair of bytes."""
+    table = np.zeros(1 << 16, bool)
+    table[[int.from_bytes(word.encode()[-2:], "little") for word in STATISTIC_OF]] = True
+    return table

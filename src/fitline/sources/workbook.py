@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import fastexcel
 import polars as pl
@@ -22,6 +22,7 @@ from fitline.sources.summary_words import LABEL, word_of
 
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_CELLS = 50_000_000
+_EXCEL_COLUMNS = 16_384
 _LAYOUT_ROWS = 400
 _EARLY_DATE = "^(?:189|19[012])[0-9]-[0-9-]{5} "
 _MILLISECONDS_PER_DAY = 86_400_000
@@ -79,17 +80,30 @@ def _check_archive(path: Path, label: str) -> None:
             )
         too_large = sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES
         for name in archive.namelist():
-            if name.startswith("xl/worksheets/"):
+            if not too_large and re.fullmatch(r"xl/.*sheet[^/]*[.]xml", name):
                 with archive.open(name) as member:
-                    corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', member.read(4096))
-                if corner:
-                    width = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
-                    too_large |= width * int(corner[2]) > MAX_CELLS
+                    width, height = _extent(member)
+                too_large = width > _EXCEL_COLUMNS or width * height > MAX_CELLS
     if too_large:
         raise DataError(
             f"{label} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB, or has a sheet that spans "
-            f"more than {MAX_CELLS:,} cells. Save the table as CSV, which can be of any size."
+            f"more than {MAX_CELLS:,} cells or {_EXCEL_COLUMNS:,} columns. Save the table as CSV, "
+            "which can be of any size."
         )
+
+
+def _extent(sheet: IO[bytes]) -> tuple[int, int]:
+    """By the cells' own addresses, since the size that a sheet declares may be wrong."""
+    width = height = 0
+    text = b""
+    while chunk := sheet.read(1 << 22):
+        text = text[-64:] + chunk
+        for letters in set(re.findall(rb' r="([A-Za-z]{1,20})', text)):
+            width = max(
+                width, sum((letter - 64) * 26**place for place, letter in enumerate(letters.upper()[::-1]))
+            )
+        height = max([height, *map(int, set(re.findall(rb' r="[A-Za-z]*([0-9]{1,20})', text)))])
+    return width, height
 
 
 def _choose_sheet(
