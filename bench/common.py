@@ -24,7 +24,7 @@ def columns(x, y):
 
 
 def results(m):
-    return np.concatenate([m.coef, m.stderr])
+    return m.coef, m.stderr
 
 
 def coefficients(model):

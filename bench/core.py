@@ -15,21 +15,20 @@ def long_line():
     x, y = table(20_000_000, 1)
     frame = pl.DataFrame({"x": x, "y": y})
     slope = pl.cov("x", "y") / pl.col("x").var()
-    return Contest(lambda: results(fitline.fit(x, y))[1:], {"polars": lambda: frame.select(slope).item()})
+    return Contest(
+        lambda: [values[1] for values in results(fitline.fit(x, y))],
+        {"polars": lambda: frame.select(slope).item()},
+    )
 
 
 def short_line():
     x, y = table(100, 1)
 
-    def ours():
-        m = fitline.fit(x, y)
-        return m.coef, m.stderr
-
     def scipy():
         line = stats.linregress(x, y)
         return line.intercept, line.slope, line.intercept_stderr, line.stderr
 
-    return Contest(ours, {"scipy": scipy})
+    return Contest(lambda: results(fitline.fit(x, y)), {"scipy": scipy})
 
 
 def short_slope():
