@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench wheel
+.PHONY: demo test lint bench wheel lowest
 
 # The kernels run compiled here, so the first run takes some seconds more, and warms their cache.
 demo: .venv/has-fitline
@@ -23,6 +23,13 @@ bench: .venv/has-bench
 
 wheel: .venv/has-fitline
 	bash .ci/check-install $(PYTHON)
+
+# The tests, on the oldest version of each dependency that pyproject.toml allows.
+lowest:
+	$(PYTHON) -m venv --clear --upgrade-deps .venv-lowest
+	sed -nE '/^dependencies/,/^.project.scripts/s/.*"([a-z0-9-]+)[^>]*>=([0-9.]+)".*/\1==\2/p' pyproject.toml >.venv-lowest/pins
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/pins --editable . --group test
+	.venv-lowest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .venv/has-fitline: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

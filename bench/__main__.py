@@ -7,9 +7,9 @@ import logging
 import os
 import sys
 
-from bench.harness import run
+from bench.harness import Result, run
 
-GROUPS = ("core", "files", "inference", "many", "doors", "startup", "cluster")
+GROUPS = ("core", "files", "inference", "many", "doors", "verbs", "startup", "cluster")
 
 
 def duration(seconds: float) -> str:
@@ -17,6 +17,14 @@ def duration(seconds: float) -> str:
         (unit, size) for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)) if seconds >= size
     )
     return f"{seconds / (size or 1e-9):.3g} {unit}"
+
+
+def cells(result: Result) -> list[str]:
+    job, contest = result.job, ["none", "", "", ""]
+    if result.peer:
+        goal = f"{job.goal:g}" + ("" if result.ratio >= job.goal else " (missed)")
+        contest = [result.peer, duration(result.peer_seconds), f"{result.ratio:.2f}", goal]
+    return [job.name, duration(result.seconds), *contest, f"{result.megabytes:.0f}"]
 
 
 def main(texts: list[str]) -> int:
@@ -30,14 +38,7 @@ def main(texts: list[str]) -> int:
             if texts and not any(text == group or text in job.name for text in texts):
                 continue
             result = run(job)
-            goal = f"{job.goal:g}" + ("" if result.ratio >= job.goal else " (missed)")
-            cells = [job.name, duration(result.seconds), result.peer, duration(result.peer_seconds)]
-            print(
-                "|",
-                " | ".join([*cells, f"{result.ratio:.2f}", goal, f"{result.megabytes:.0f}"]),
-                "|",
-                flush=True,
-            )
+            print("|", " | ".join(cells(result)), "|", flush=True)
             if result.disagreeing:
                 failed = True
                 print(f"The answers of {', '.join(result.disagreeing)} differ from ours.", file=sys.stderr)

@@ -3,7 +3,7 @@
 import atexit
 import shutil
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +45,17 @@ def fastest_linear_regression(x, y, weights=None):
     """Plain scikit-learn is tried only where it might win: it is ten times slower on large tables."""
     kinds = list(linear_regressions().items())[: 1 if np.size(x) > 1e7 else 2]
     return {name: lambda kind=kind: coefficients(kind().fit(x, y, weights)) for name, kind in kinds}
+
+
+def lstsq(x, y):
+    return np.linalg.lstsq(np.column_stack([np.ones(len(y)), x]), y)[0]
+
+
+def array_peers(x, y, weights=None):
+    peers = fastest_linear_regression(x, y, weights)
+    if np.size(x) < 1e7 and weights is None:
+        peers["numpy.lstsq"] = partial(lstsq, x, y)
+    return peers
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Every verb, through every interface, at three sizes, and on shapes that the kernels were not tuned for."""
+"""A fit through every interface, at three sizes, and on shapes that the kernels were not tuned for."""
 
 from functools import partial
 from statistics import linear_regression
@@ -13,24 +13,11 @@ from scipy import stats
 from sklearn import linear_model
 
 import fitline
-from bench.common import coefficients, columns, fastest_linear_regression, linear_regressions, results, table
+from bench.common import array_peers, coefficients, columns, linear_regressions, results, table
 from bench.files import saved
-from bench.harness import Contest, Job
+from bench.harness import Contest, Job, at_each_size
 from fitline import scipy as our_scipy
 from fitline import sklearn as our_sklearn
-
-SIZES = {"100": 100, "10k": 10_000, "10M": 10_000_000}
-
-
-def lstsq(x, y):
-    return np.linalg.lstsq(np.column_stack([np.ones(len(y)), x]), y)[0]
-
-
-def array_peers(x, y, weights=None):
-    peers = fastest_linear_regression(x, y, weights)
-    if np.size(x) < 1e7 and weights is None:
-        peers["numpy.lstsq"] = partial(lstsq, x, y)
-    return peers
 
 
 def polars_ds(frame):
@@ -167,60 +154,6 @@ def ill_conditioned(n):
     )
 
 
-def predicting(n):
-    x, y = table(1000, 7)
-    new, ours = table(n, 7)[0], fitline.fit(x, y)
-    peers = {name: partial(kind().fit(x, y).predict, new) for name, kind in linear_regressions().items()}
-    peers["statsmodels"] = partial(
-        sm.OLS(y, sm.add_constant(x)).fit().predict, np.column_stack([np.ones(n), new])
-    )
-    return Contest(lambda: ours.predict(new), peers)
-
-
-def method(n, ours, theirs):
-    """Something asked of a fit that has been made, by us and by statsmodels."""
-    data, formula = columns(*table(n, 3))
-    frame = pd.DataFrame(data)
-    mine, other = fitline.fit(formula, frame), smf.ols(formula, frame).fit()
-    return Contest(lambda: ours(mine, frame), {"statsmodels": lambda: theirs(other, frame)})
-
-
-def their_checks(fit, _):
-    from statsmodels.stats import diagnostic, stattools
-
-    return (
-        diagnostic.linear_reset(fit, 3, use_f=True).fvalue,
-        diagnostic.het_breuschpagan(fit.resid, fit.model.exog)[0],
-        stattools.durbin_watson(fit.resid),
-        stattools.jarque_bera(fit.resid)[0],
-        fit.get_influence().cooks_distance[0].max(),
-    )
-
-
-def their_vif(fit, _):
-    from statsmodels.stats.outliers_influence import variance_inflation_factor
-
-    return [variance_inflation_factor(fit.model.exog, column) for column in (1, 2, 3)]
-
-
-METHODS = {
-    "predict_interval": (
-        lambda m, frame: m.predict_interval(frame)["upper"],
-        lambda fit, frame: fit.get_prediction(frame).conf_int(obs=True)[:, 1],
-    ),
-    "residuals": (lambda m, _: m.residuals(), lambda fit, _: fit.model.endog - fit.model.predict(fit.params)),
-    "diagnostics": (
-        lambda m, _: m.diagnostics()["cooks"],
-        lambda fit, _: fit.get_influence().cooks_distance[0],
-    ),
-    "check": (lambda m, _: [finding.statistic for finding in m.check()], their_checks),
-    "anova": (lambda m, _: m.anova(2)["f"], lambda fit, _: sm.stats.anova_lm(fit, typ=2)["F"]),
-    "vif": (lambda m, _: m.vif()["vif"], their_vif),
-    "test": (lambda m, _: m.test("x0 = x1").statistic, lambda fit, _: fit.f_test("x0 = x1").fvalue),
-    "print": (lambda m, _: "x2" in str(m), lambda fit, _: "x2" in str(fit.summary())),
-}
-
-
 def robust(n, **options):
     x, y = table(n, 3)
     theirs = (
@@ -230,17 +163,6 @@ def robust(n, **options):
     )
     peer = {"statsmodels": lambda: sm.OLS(y, sm.add_constant(x)).fit(**theirs).bse}
     return Contest(lambda: fitline.fit(x, y, **options).stderr, peer)
-
-
-def updating(n):
-    x, y = table(n, 3)
-    half, first = n // 2, fitline.fit(x[: n // 2], y[: n // 2])
-    peers = {f"{name}, all rows again": call for name, call in array_peers(x, y).items()}
-    return Contest(lambda: results(first.update(x[half:], y[half:])), peers)
-
-
-def at_each_size(title, set_up, sizes=SIZES, **options):
-    return [Job(f"{title}, {label} rows", 2, partial(set_up, SIZES[label], **options)) for label in sizes]
 
 
 JOBS = [
@@ -274,12 +196,4 @@ JOBS = [
     *at_each_size("ill-conditioned x 7", ill_conditioned),
     *at_each_size("HC1 x 3", robust, cov="HC1"),
     *at_each_size("Newey-West x 3", robust, cov="HAC", lags=5),
-    *at_each_size("update x 3", updating),
-    Job("predict x 7, 1 row", 2, partial(predicting, 1)),
-    *at_each_size("predict x 7", predicting, ["10k", "10M"]),
-    *(
-        job
-        for name, (ours, theirs) in METHODS.items()
-        for job in at_each_size(name, method, ours=ours, theirs=theirs)
-    ),
 ]

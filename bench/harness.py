@@ -5,8 +5,9 @@ from __future__ import annotations
 import gc
 import time
 import tracemalloc
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ FEWEST_ROUNDS, MOST_ROUNDS = 3, 15
 SHORTEST_SAMPLE = 0.02
 # Some peers' threads spin for a while after a call, and would slow whoever runs next.
 SETTLING = 0.25
+SIZES = {"100": 100, "10k": 10_000, "10M": 10_000_000}
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,12 @@ class Result:
         return self.peer_seconds / self.seconds
 
 
+def at_each_size(
+    title: str, set_up: Callable[..., Contest], sizes: Iterable[str] = SIZES, **options: Any
+) -> list[Job]:
+    return [Job(f"{title}, {label} rows", 2, partial(set_up, SIZES[label], **options)) for label in sizes]
+
+
 def run(job: Job) -> Result:
     contest = job.set_up()
     calls = {"fitline": contest.ours, **contest.peers}
@@ -65,7 +73,8 @@ def run(job: Job) -> Result:
     # Taking turns spreads a noisy spell over all the contestants.
     for _ in range(FEWEST_ROUNDS):
         for name, call in calls.items():
-            if best[name] > max(SECONDS_PER_CONTESTANT, 3 * min(best[peer] for peer in contest.peers)):
+            fastest_peer = min((best[peer] for peer in contest.peers), default=0)
+            if best[name] > max(SECONDS_PER_CONTESTANT, 3 * fastest_peer):
                 continue
             time.sleep(SETTLING if best[name] > 1e-3 else 0)
             samples = int(SECONDS_PER_CONTESTANT / FEWEST_ROUNDS / (best[name] * repeats[name]))
@@ -76,9 +85,9 @@ def run(job: Job) -> Result:
     contest.ours()
     megabytes = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    seconds, peer = best.pop("fitline"), min(best, key=best.__getitem__)
+    seconds, peer = best.pop("fitline"), min(best, key=best.__getitem__, default="")
     gc.collect()
-    return Result(job, seconds, peer, best[peer], megabytes, disagreeing)
+    return Result(job, seconds, peer, best.get(peer, np.nan), megabytes, disagreeing)
 
 
 def _time(call: Call, repeats: int) -> float:

@@ -33,8 +33,8 @@ def line_from_moments(n, mean_x, mean_y, sxx, sxy, syy):
     )
 
 
-def line_per_group(n_groups, text=False):
-    data = frame(10_000_000, ["x"], n_groups)
+def line_per_group(n_rows, n_groups, text=False):
+    data = frame(n_rows, ["x"], n_groups)
     if text:
         data = data.with_columns(key="store " + pl.col("key").cast(pl.String))
     x, y, n = pl.col("x"), pl.col("y"), pl.col("n")
@@ -84,8 +84,8 @@ def five_per_group():
     )
 
 
-def rolling_line():
-    data = frame(2_000_000, ["x"]).drop("key")
+def rolling_line(n_rows):
+    data = frame(n_rows, ["x"]).drop("key")
     in_pandas = data.to_pandas()
 
     def with_polars():
@@ -128,10 +128,10 @@ def rolling_five():
     )
 
 
-def many_responses():
+def many_responses(n_rows, n_responses):
     random = np.random.default_rng(0)
-    x = random.normal(size=1000)
-    ys = x[:, None] * random.normal(size=20_000) + random.normal(size=(1000, 20_000))
+    x = random.normal(size=n_rows)
+    ys = x[:, None] * random.normal(size=n_responses) + random.normal(size=(n_rows, n_responses))
 
     def by_hand():
         mean_x, mean_y = x.mean(), ys.mean(axis=0)
@@ -146,12 +146,12 @@ def many_responses():
 
 
 JOBS = [
-    Job("line per group, 10M rows, 100k integer keys", 4, partial(line_per_group, 100_000)),
-    Job("line per group, 10M rows, 100k text keys", 2, partial(line_per_group, 100_000, text=True)),
-    Job("line per group, 10M rows, 10 groups", 2, partial(line_per_group, 10)),
-    Job("line per group, 10M rows, 2M groups", 2, partial(line_per_group, 2_000_000)),
+    Job("line per group, 10M rows, 100k integer keys", 4, partial(line_per_group, 10**7, 100_000)),
+    Job("line per group, 10M rows, 100k text keys", 2, partial(line_per_group, 10**7, 100_000, text=True)),
+    Job("line per group, 10M rows, 10 groups", 2, partial(line_per_group, 10**7, 10)),
+    Job("line per group, 10M rows, 2M groups", 2, partial(line_per_group, 10**7, 2_000_000)),
     Job("5 predictors per group, 2M rows, 10k groups", 4, five_per_group),
-    Job("rolling line with errors and R², 2M rows, window 250", 2, rolling_line),
+    Job("rolling line with errors and R², 2M rows, window 250", 2, partial(rolling_line, 2_000_000)),
     Job("rolling, 5 predictors, 500k rows", 5, rolling_five),
-    Job("1,000 rows x 20,000 responses", 2, many_responses),
+    Job("1,000 rows x 20,000 responses", 2, partial(many_responses, 1000, 20_000)),
 ]
