@@ -89,3 +89,33 @@ def test_a_check_that_cannot_be_made_is_not_passed():
 def test_misuse_gets_a_clear_error(misuse, message):
     with pytest.raises(FitlineError, match=message):
         misuse(fitline.fit("e ~ a", FRAME))
+
+
+@pytest.mark.parametrize("dtype", [float, np.float32, int, np.uint8, bool])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("wrap", [np.asarray, np.ndarray.tolist])
+def test_a_few_plain_numbers_give_what_a_table_does(dtype, weighted, wrap):
+    x, y = (FRAME.a.to_numpy() % 4).astype(dtype), FRAME.e.to_numpy()
+    weights = wrap(FRAME.b.to_numpy(np.uint8)) if weighted else None
+    few = fitline.fit(wrap(x), wrap(y), weights=weights)
+    table = fitline.fit("y ~ x", {"x": x, "y": y}, weights=weights)
+    assert (str(few), few.loglik) == (str(table), table.loglik)
+    assert few.diagnostics().equals(table.diagnostics())
+    assert few.predict(wrap(x)).tolist() == table.predict({"x": x}).tolist()
+
+
+def test_plain_rows_are_predicted_or_refused_as_a_tables_are():
+    m = fitline.fit("y ~ a + b + k", FRAME)
+    assert m.predict([2, 1, 0]).tolist() == m.predict(np.array([[2.0, 1, 0]])).tolist() == [35]
+    np.testing.assert_array_equal(m.predict(np.array([[2, np.nan, 0], [2, 1, 0]])), [np.nan, 35])
+    with pytest.raises(FitlineError, match="'b' is infinite"):
+        m.predict([2, np.inf, 0])
+    with pytest.raises(FitlineError, match="1 column"):
+        m.predict([2, 1])
+
+
+def test_a_result_shares_no_memory_with_the_data():
+    frame = FRAME.assign(t=np.arange(40.0))
+    rolled = fitline.fit_rolling("y ~ a", frame, window=5, on="t", by="k")
+    rolled.loc[0, ["t", "k", "n", "r2"]] = 9
+    assert frame.loc[0, ["t", "k"]].tolist() == [0, 0]

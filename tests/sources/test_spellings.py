@@ -130,3 +130,10 @@ def test_an_unknown_option_gets_the_nearest_name(verb, option, message):
 def test_the_listed_options_are_the_verbs_own(verb):
     parameters = inspect.signature(getattr(fitline, verb, None) or getattr(Fit, verb)).parameters.values()
     assert {p.name for p in parameters if p.kind == p.KEYWORD_ONLY} == set(VERB_OPTIONS[verb])
+
+
+@pytest.mark.parametrize("other", ["North", "north.", "ｎorth"])
+def test_levels_that_are_nearly_spelled_alike_are_named(other):
+    with pytest.warns(fitline.FitlineWarning, match=f"'{other}'.* fitted apart"):
+        assert len(fitline.fit("y ~ g", {"g": ["north", other, "south"] * 2, "y": range(6)}).coef) == 3
+    assert len(fitline.fit("y ~ g", {"g": ["AA", "Aa", "aa"] * 2, "y": range(6)}).notes) == 1

@@ -210,3 +210,8 @@ def test_a_separator_at_the_end_of_each_line_hides_no_cell(opened):
     assert read(opened(long_file("400,1,a,", "{0},{0},a,")))["x"] == list(range(600))
     with pytest.raises(DataError, match="line 402 of"):
         read(opened(long_file("400,5,1,a", "{0},{0},a,")), x="auto")
+
+
+def test_long_quoted_notes_do_not_hide_the_separator(opened):
+    note = '"It says:\n' + '- one ""two"" three four\n' * 30 + 'the end"'
+    assert read(opened(f"x,note,y\n1.5,{note},10\n2,{note},20\n3,,30.25\n"), x="auto", y="auto") == XY

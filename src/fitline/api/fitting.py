@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any, Literal, Unpack
 
-from numpy import ndarray
-
 from fitline.api.opening import open_model
 from fitline.api.short import short_fit
 from fitline.errors import FitlineError, checked_flag, warn
@@ -60,15 +58,16 @@ def fit(
         ridge: A penalty on the squared coefficients; "auto" chooses by generalised cross-validation.
         cov: Robust standard errors: "HC0" to "HC3" for unequal variance, or "HAC" (Newey-West) with `lags`.
         cluster: One or two columns by which to cluster the standard errors.
-        options: How to read a file: `sheet`, `sep`, `decimal`, `dates`, `encoding`, `header`, `scheduler`.
+        options: How to read the data: `sheet`, `sep`, `decimal`, `dates`, `first_year`, `summary_rows`,
+            `encoding`, `header`, `scheduler`.
     """
-    if type(x) is type(y) is ndarray and cov is None and data is weights is counts is cluster is lags is None:
+    if cov is None and data is counts is cluster is lags is None:
         is_plain = (
             type(degree) is int
             and type(ridge) is float
             and (degree, intercept, missing, ridge, options) == _PLAIN
         )
-        if is_plain and (short := short_fit(x, y)) is not None:
+        if is_plain and (short := short_fit(x, y, weights)) is not None:
             return short
     automatic = isinstance(degree, str) and degree == "auto"
     source, design = open_model(

@@ -1,4 +1,4 @@
-"""`fit(x, y)` on a few rows of plain arrays, where opening a source would take ten times as long as the kernels.
+"""`fit(x, y)` on a few plain numbers, where opening a source would take five times as long as the kernels.
 
 It runs the same sums and the same solve, on a design that is worked out once for each width and dtype.
 """
@@ -13,16 +13,14 @@ import numpy as np
 from fitline.api.opening import open_model
 from fitline.kernels.program import Program, matrix_table
 from fitline.kernels.sums import sum_products
-from fitline.kernels.vector import DTYPES, Array
 from fitline.methods.least_squares import moments_of
 from fitline.models.linear import LinearFit
 from fitline.moments.design import Design
 from fitline.moments.selection import Selection
 from fitline.moments.solution import PROMISED_ERROR, Solution
 from fitline.moments.summary import Moments, Tally
+from fitline.sources.arrays import few_numbers
 
-# Past this many values, threads repay the longer way.
-MOST_VALUES = 100_000
 WIDEST = 40
 
 
@@ -34,32 +32,37 @@ class _Route(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _route(width: tuple[int, ...], x_type: np.dtype[Any], y_type: np.dtype[Any]) -> _Route | None:
-    if (
-        len(width) > 1
-        or not 0 < min(width, default=1) <= WIDEST
-        or x_type not in DTYPES
-        or y_type not in DTYPES
-    ):
+def _route(width: tuple[int, ...], x_type: np.dtype[Any], weighted: bool) -> _Route | None:
+    if len(width) > 1 or min(width, default=1) > WIDEST:
         return None
-    source, design = open_model(np.empty((0, *width), x_type), np.empty(0, y_type), None)
+    nothing = np.empty(0)
+    source, design = open_model(
+        np.empty((0, *width), x_type), nothing, None, weights=nothing if weighted else None
+    )
     empty = moments_of(source, design)
     return _Route(design, empty.layout.program, empty.selection, empty.roundoff)
 
 
-def short_fit(x: Array, y: Array) -> LinearFit | None:
+def short_fit(predictors: Any, response: Any, weights: Any) -> LinearFit | None:
     """None if there is anything to refuse, warn of or refine, which is all left to the usual way."""
-    shape = x.shape
-    if shape[:1] != y.shape or not 0 < x.size <= MOST_VALUES or not shape:
+    if (x := few_numbers(predictors)) is None or (y := few_numbers(response)) is None:
         return None
-    if (route := _route(shape[1:], x.dtype, y.dtype)) is None:
+    shape, weighted, log_weights = x.shape, weights is not None, 0.0
+    if shape[:1] != y.shape or (route := _route(shape[1:], x.dtype, weighted)) is None:
         return None
     design, program, selection, roundoff = route
-    sums, slack, basis, kept, missing = sum_products(program, matrix_table(x, y), 0, shape[0])
-    if kept <= 0:
+    if not weighted:
+        inputs = matrix_table(x, y)
+    elif (w := few_numbers(weights)) is not None and w.shape == y.shape and w[w.argmin()] > 0:
+        w = w.astype(np.float64, copy=False)
+        inputs, log_weights = matrix_table(x, y, w), float(np.log(w).sum())
+    else:
         return None
-    tally = tuple.__new__(Tally, (kept, kept, missing, 0.0))
+    sums, slack, basis, kept, missing = sum_products(program, inputs, int(weighted), shape[0])
+    if kept <= 0 or (missing and weighted):
+        return None
+    tally = tuple.__new__(Tally, (kept, kept, missing, log_weights))
     solution = Solution(Moments(design, (), basis, sums, slack, tally, roundoff), selection)
     if solution.error > PROMISED_ERROR or solution.rank < program.n_variables:
         return None
-    return LinearFit.of_arrays(solution, x, y)
+    return LinearFit.of_arrays(solution, predictors, response, weights)

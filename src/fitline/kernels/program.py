@@ -93,11 +93,12 @@ def input_table(columns: Sequence[Array | None], ticks_per_day: Sequence[int] = 
     return np.array(fields, dtype=np.int64)
 
 
-def matrix_table(x: Array, y: Array) -> Array:
-    """`input_table` for the columns of a vector or matrix `x`, and then `y`, without making views of them."""
+def matrix_table(x: Array, *others: Array) -> Array:
+    """`input_table` for the columns of a vector or matrix `x`, and then others, without making views of them."""
     start, strides, kind = address_of(x), x.strides, _KINDS[x.dtype]
     fields = [start, strides[0], kind, 0]
     for column in range(1, x.shape[1]) if len(strides) > 1 else ():
         fields += (start + column * strides[1], strides[0], kind, 0)
-    fields += (address_of(y), y.strides[0], _KINDS[y.dtype], 0)
+    for other in others:
+        fields += (address_of(other), other.strides[0], _KINDS[other.dtype], 0)
     return np.array(fields, np.int64)

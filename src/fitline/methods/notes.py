@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
+from unicodedata import normalize
 
 import numpy as np
 
 from fitline.moments.levels import LISTED, listed
 from fitline.moments.solution import Solution
+from fitline.sources import Level
 
 
 def shared_notes(solution: Solution) -> Iterator[str]:
@@ -27,11 +30,16 @@ def shared_notes(solution: Solution) -> Iterator[str]:
 
 
 def warnings_of(solution: Solution) -> Iterator[str]:
-    """Terms that were asked for but have no coefficient."""
+    """Terms that were asked for but have no coefficient, and levels that may be one."""
     names, plan = solution.selection.names, solution.moments.design.plan
     for factor, levels in zip(plan.factors, solution.selection.levels, strict=True):
         if len(levels) == 1:
             yield f"{factor.name!r} has only one level, {levels[0]!r}, so its effect cannot be estimated."
+        if alike := _look_alikes(levels):
+            yield (
+                f"{factor.name!r} has the levels {listed(alike)}, which are fitted apart. If they are one, "
+                "spell them the same."
+            )
     if solution.rank == len(names):
         return
     collinear = np.flatnonzero(~solution.kept).tolist()
@@ -41,3 +49,18 @@ def warnings_of(solution: Solution) -> Iterator[str]:
         yield f"{names[column]!r} {reason}, so its coefficient is NaN."
     if rest := collinear[LISTED:]:
         yield f"So are those of {listed([names[column] for column in rest])}."
+
+
+@lru_cache(maxsize=32)
+def _look_alikes(levels: tuple[Level, ...]) -> list[str]:
+    """The first words that differ only in letter case, width or a full stop."""
+    spellings: dict[str, list[str]] = {}
+    for level in levels:
+        if isinstance(level, str):
+            spellings.setdefault(normalize("NFKC", level).casefold().removesuffix("."), []).append(level)
+    return next((alike for word, alike in spellings.items() if len(alike) > 1 and not _is_genotype(word)), [])
+
+
+def _is_genotype(word: str) -> bool:
+    """As Aa and aa are, where the case is meant."""
+    return len(word) == 2 and word[0] == word[1]

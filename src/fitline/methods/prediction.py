@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.kernels import matrices
-from fitline.kernels.program import ORIGIN
+from fitline.kernels.program import ORIGIN, matrix_table
 from fitline.kernels.vector import Array
 from fitline.methods.distributions import critical_t
 from fitline.methods.estimates import Estimates
@@ -17,10 +17,13 @@ from fitline.methods.per_row import PerRow
 from fitline.moments import projection
 from fitline.moments.projection import Combination, Projection
 from fitline.moments.reading import Reading, rows_at_a_time
-from fitline.moments.rows import Rows, as_floats
+from fitline.moments.rows import Rows, as_floats, no_response
 from fitline.sources import Role, Source
+from fitline.sources.arrays import few_numbers
 
 IntervalKind: TypeAlias = Literal["prediction", "confidence"]
+
+NO_RESPONSE = no_response(1).values
 
 
 class Predictions(PerRow):
@@ -54,6 +57,20 @@ class Predictions(PerRow):
 
     def of(self, source: Source) -> Array:
         return self.reading(source).per_row(len(self.COLUMNS), self.fill, self.rows_at_a_time)
+
+    def of_few(self, new: Any) -> Array | None:
+        """The first column, for a few plain numbers by position. All else, errors too, is left to `of`."""
+        width = self._moments.design.positional_width
+        if not width or (x := few_numbers([new] if type(new) in (float, int) else new)) is None:
+            return None
+        if x.ndim == 1 and width > 1:
+            x = x[None]
+        if x.shape[1:] != (width,) and x.ndim > 1:
+            return None
+        out = np.empty((self._project.n_outputs, len(x)))
+        if not self._project.run(matrix_table(x, NO_RESPONSE), len(x), out, 0):
+            return None
+        return out[0] if self._to_response is None else self._to_response(out[0])
 
 
 def uncertainty(estimates: Estimates) -> Combination:

@@ -36,6 +36,8 @@ class Fit(Estimates):
 
     def predict(self, new: Any, **options: Unpack[ReadOptions]) -> Array:
         """One value for each row of `new`: a table, matched by name, or an array, matched by position."""
+        if not options and (values := self._predictions.of_few(new)) is not None:
+            return values
         source = new_rows.predictors_of(self.design, self.named, new, **options)
         return self._predictions.of(source)[0]  # type: ignore[no-any-return]
 

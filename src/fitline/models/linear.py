@@ -21,7 +21,7 @@ from fitline.moments import merging, projection
 from fitline.moments.projection import Projection
 from fitline.moments.solution import Solution
 from fitline.moments.summary import Moments
-from fitline.sources import ReadOptions, Source, from_arrays
+from fitline.sources import ReadOptions, Source, from_arrays, with_columns
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,15 +44,16 @@ class LinearFit(LineVerbs, Displays, LinearResults):
         fields["chosen_covariance"] = solution.covariance() if type(solution) is RidgeSolution else covariance
 
     @classmethod
-    def of_arrays(cls, solution: Solution, x: Array, y: Array) -> LinearFit:
+    def of_arrays(cls, solution: Solution, x: Any, y: Any, weights: Any) -> LinearFit:
         """A plain fit whose source is opened only if its rows are ever asked for."""
         fit = object.__new__(cls)
-        fit.__dict__.update(solution=solution, named=False, _arrays=(x, y))
+        fit.__dict__.update(solution=solution, named=False, _arrays=(x, y, weights))
         return fit
 
     @cached_property
     def source(self) -> Source | None:  # type: ignore[override]
-        return from_arrays(*self.__dict__["_arrays"])
+        x, y, weights = self.__dict__["_arrays"]
+        return with_columns(from_arrays(x, y), dict.fromkeys(self.design.weight_columns, weights))
 
     def residuals(self, data: Any = None) -> Array:
         """The response less the fitted value, for each row given; NaN for one with a missing value."""

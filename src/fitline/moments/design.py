@@ -65,6 +65,14 @@ class Design:
         return plain and not (self.plan.factors or self.weight_columns or self.clusters or self.classes)
 
     @cached_property
+    def positional_width(self) -> int:
+        """How many predictors there are, if they are plain numbers that no term combines; otherwise 0."""
+        plan = self.plan
+        is_plain = tuple(variable.column for variable in plan.variables) == plan.predictor_columns
+        is_additive = not plan.factors and all(len(term.powers) < 2 for term in plan.terms)
+        return len(plan.variables) if is_plain and is_additive and "date" not in self.kinds else 0
+
+    @cached_property
     def formula_only(self) -> Design:
         """For rows that are only to be compared with the fit, and need no weights."""
         return Design(self.plan, self.kinds, classes=self.classes)

@@ -116,4 +116,7 @@ def taken(values: Any, rows: Array | None) -> Any:
         return (values if rows is None else values[rows]).tolist()
     if isinstance(values, list | tuple | range):
         return list(values) if rows is None else [values[row] for row in rows.tolist()]
-    return values if rows is None else values[rows]
+    if rows is not None:
+        return values[rows]
+    # A result must not share memory that the user can write to.
+    return values.copy() if hasattr(values, "copy") else values

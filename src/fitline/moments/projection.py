@@ -8,7 +8,7 @@ import numpy as np
 
 from fitline.kernels import double
 from fitline.kernels.combinations import DOUBLE, SINGLE
-from fitline.kernels.program import SHIFT, Program
+from fitline.kernels.program import SHIFT
 from fitline.kernels.project import project
 from fitline.kernels.vector import Array
 from fitline.moments.rows import Rows
@@ -53,7 +53,7 @@ class Projection:
 
     def __init__(self, solution: Solution, *listed: Combination, squared: Combination | None = None) -> None:
         parts = listed if squared is None else (*listed, squared)
-        self._basis = solution.moments.basis
+        self._program, self._basis = solution.moments.layout.program, solution.moments.basis
         self._coefficients = solution.moments.spread_over_layout(
             np.concatenate([part.coefficients for part in parts], axis=1)
         )
@@ -66,13 +66,13 @@ class Projection:
 
     def fill(self, rows: Rows, out: Array, first: int) -> None:
         """The rows must be coded by the solution's levels."""
-        if not self.run(rows.layout.program, rows.inputs(weighted=False), rows.n_rows, out, first):
+        if not self.run(rows.inputs(weighted=False), rows.n_rows, out, first):
             raise rows.infinite_value()
 
-    def run(self, program: Program, inputs: Array, n_rows: int, out: Array, first: int) -> bool:
+    def run(self, inputs: Array, n_rows: int, out: Array, first: int) -> bool:
         """False if a value is infinite."""
         return project(
-            program,
+            self._program,
             inputs,
             n_rows,
             self._basis,

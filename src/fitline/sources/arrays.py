@@ -6,13 +6,25 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitline.errors import DataError
-from fitline.sources.columns import is_instance, is_ready
+from fitline.sources.columns import READY, is_instance, is_ready, packed_numbers
 from fitline.sources.memory import Table, as_table, length_of, mismatched_lengths, shared_index, unique_names
 from fitline.sources.options import ReadOptions
 from fitline.sources.partitioned import Partitioned, first_rows, is_dask
 from fitline.sources.source import Source
+
+# Past this many values, threads repay the opening of a source.
+MOST_WITHOUT_SOURCE = 100_000
+
+
+def few_numbers(values: Any) -> NDArray[Any] | None:
+    """A small array or list as an array that the kernels can read, if it holds only numbers, and some."""
+    if type(values) is np.ndarray:
+        is_usable = 0 < values.size <= MOST_WITHOUT_SOURCE and values.ndim and values.dtype in READY
+        return values if is_usable else None
+    return packed_numbers(values) if type(values) is list and len(values) <= MOST_WITHOUT_SOURCE else None
 
 
 def from_arrays(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import numbers
+import struct
 import sys
 from collections.abc import Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -31,9 +32,11 @@ if TYPE_CHECKING:
 # A column in our own types, with any text still unread.
 Stored: TypeAlias = "Column | Cells"
 
-_READY = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+READY = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 _MISSING_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
 _SHORT_TEXT = 500
+# What to try for a list, by the type of its first value.
+_PACKINGS = {float: "d", np.float64: "d", int: "qQd", np.int64: "qd"}
 
 
 def to_column(values: Any, name: str, role: Role = "auto") -> Column:
@@ -44,12 +47,15 @@ def to_column(values: Any, name: str, role: Role = "auto") -> Column:
 def is_instance(value: object, module: str, *classes: str) -> bool:
     """`isinstance` that imports nothing: there can be no such value unless its module is loaded."""
     loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(value, tuple(getattr(loaded, name, ()) for name in classes))
+    for name in () if loaded is None else classes:  # noqa: SIM110 - a generator would take thrice as long
+        if isinstance(value, getattr(loaded, name, ())):
+            return True
+    return False
 
 
 def is_ready(values: object) -> bool:
     """Whether this is an array that the kernels can take as it is."""
-    return type(values) is np.ndarray and values.dtype in _READY and values.ndim == 1
+    return type(values) is np.ndarray and values.dtype in READY and values.ndim == 1
 
 
 def kind_of(stored: Stored, reader: CellReader) -> Kind:
@@ -126,12 +132,19 @@ def _unusable(name: str, held: object) -> DataError:
     )
 
 
+def packed_numbers(values: Sequence[Any]) -> NDArray[Any] | None:
+    """Real numbers as 64-bit integers or floats; None if there is anything else. `np.array` would parse text."""
+    for code in _PACKINGS.get(type(values[0]), "") if values else "":
+        try:
+            return np.frombuffer(struct.Struct(f"{len(values)}{code}").pack(*values), code)
+        except (struct.error, TypeError, OverflowError):
+            continue
+    return None
+
+
 def _from_sequence(values: Sequence[Any], name: str) -> Stored:
-    if values and type(values[0]) in (float, int) and set(map(type, values)) <= {float, int}:
-        array = np.array(values)
-        if array.dtype in _READY:
-            return Numbers(array)
-    return _from_objects(values, name)
+    array = packed_numbers(values)
+    return _from_objects(values, name) if array is None else Numbers(array)
 
 
 def _from_numpy(array: NDArray[Any], name: str) -> Stored:
@@ -147,7 +160,7 @@ def _from_numpy(array: NDArray[Any], name: str) -> Stored:
     values = np.asarray(array).astype(array.dtype.newbyteorder("="), copy=False)
     if kind in "Mm":
         column = _from_times(values)
-    elif values.dtype in _READY:
+    elif values.dtype in READY:
         column = Numbers(values)
     else:
         with np.errstate(over="ignore"):
@@ -302,6 +315,8 @@ def _from_polars(series: pl.Series, name: str) -> Stored:
         levels = pl.Series(used).replace(-1, None).cast(series.to_physical().dtype).cat.to(dtype)
         return tidied(relabel(Labels(codes, ()), levels.to_list()))
     if isinstance(dtype, pl.Date | pl.Datetime):
+        if isinstance(dtype, pl.Datetime) and not series.has_nulls():
+            return Numbers(series.to_numpy().view(np.int64), None, TICKS_PER_DAY[dtype.time_unit])
         unit = dtype.time_unit if isinstance(dtype, pl.Datetime) else "D"
         return numbers_of_series(series.to_physical(), TICKS_PER_DAY[unit])
     if isinstance(dtype, pl.Duration):

@@ -80,9 +80,9 @@ class Table(Source):
         import pandas as pd
 
         plain = {
-            name: v.to_numpy() if is_instance(v, "polars", "Series") else v for name, v in columns.items()
+            name: v.to_numpy(writable=True) if is_instance(v, "polars", "Series") else v for name, v in columns.items()
         }
-        return pd.DataFrame(plain, index=self.index if per_row else None)
+        return pd.DataFrame(plain, index=self.index if per_row else None, copy=False)
 
     def stored(self, name: str) -> Stored:
         converted = self._converted.pop(name, None)

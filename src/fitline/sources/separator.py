@@ -14,11 +14,17 @@ from fitline.sources.records import Dialect
 _SEPARATORS = [",", ";", "\t", "|", " "]
 _SNIFFED_LINES = 40
 _SNIFFED_CHARACTERS = 20_000
+# A quoted cell with line breaks, whose lines would pass for rows of words.
+_QUOTED_LINES = re.compile(r'(?<![^,;|\t\n])"(?:[^"\n]|"")*+\n(?:[^"]|"")*+"(?![^,;|\t\r\n])')
 _LETTERS_AND_DIGITS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.+-"
 
 
 def find_dialect(text: str, sep: str | None, mentioned: Collection[str], label: str) -> Dialect:
-    uncommented = (line for line in text.splitlines() if line.strip() and not line.startswith("#"))
+    uncommented = (
+        line
+        for line in _QUOTED_LINES.sub('"text"', text).splitlines()
+        if line.strip() and not line.startswith("#")
+    )
     lines = list(islice(uncommented, _SNIFFED_LINES))
     if sep is None and lines and not _is_one_column(lines, mentioned):
         from clevercsv import Detector
