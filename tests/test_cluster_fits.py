@@ -86,3 +86,12 @@ def test_a_worker_killed_mid_fit_loses_no_row(tmp_path):
         found = fitline.fit("y ~ x + g", frame)
     assert (tmp_path / "killed").exists()
     assert_same(found, fitline.fit("y ~ x + g", FRAME))
+
+
+def test_frames_that_dask_would_cut_anew(tmp_path):
+    wide = FRAME.assign(**{f"unused{number}": 0.5 for number in range(9)})
+    dd.from_pandas(wide, npartitions=8).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    for change in (lambda f: f[f.k > 9], lambda f: f.assign(x=f.x * 2), lambda f: f.sort_values("k")):
+        assert_same(fitline.fit("y ~ x", change(frame)), fitline.fit("y ~ x", change(wide)))
+    assert_same(*(fitline.fit(f[["x", "k"]], f.y, weights=f.k + 1) for f in (frame, wide)))

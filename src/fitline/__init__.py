@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fitline import forking  # noqa: F401 - it must watch every fork from now on
 from fitline.errors import DataError, FitlineError, FitlineWarning, FormulaError, ModelFileError
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -339,3 +340,36 @@ def test_new_rows_in_a_file_of_one_column(text, xs):
     assert [row["fit"] for row in strict("predict", "m.json", "new.csv")] == pytest.approx(
         [1.4 + x for x in xs]
     )
+
+
+def test_a_file_on_standard_input_is_not_overwritten():
+    before = Path("line.csv").read_text()
+    with open("line.csv") as given:
+        command = [*COMMAND, "fit", "-", "--window", "3", "--output", "line.csv"]
+        done = subprocess.run(command, stdin=given, capture_output=True, text=True)
+    assert "is also an input" in done.stderr
+    assert Path("line.csv").read_text() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize(
+    "line", ["{} --help >/dev/full", "{} fit line.csv >&-", "ulimit -f 4; {} fit line.csv --plot p.pdf"]
+)
+def test_nowhere_to_write_gives_one_line(line):
+    done = subprocess.run(line.format(shlex.join(COMMAND)), shell=True, capture_output=True, text=True)
+    assert (done.returncode, done.stderr[:7], done.stderr.count("\n")) == (1, "Error: ", 1)
+    assert os.listdir() == ["line.csv"]
+
+
+def test_ctrl_c_while_compiling(tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "FITLINE_JIT": "always"}
+    with subprocess.Popen([*COMMAND, "fit", "line.csv"], env=environment, stderr=subprocess.PIPE) as process:
+        while not (tmp_path / "cache").exists() and process.poll() is None:
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == (b"Interrupted.\n", 130)
+
+
+def test_a_wrong_picture_name_is_refused_before_anything_is_written():
+    assert "p.xyz" in refusal("fit", "line.csv", "--save", "m.json", "--plot", "p.xyz")
+    assert not Path("m.json").exists()

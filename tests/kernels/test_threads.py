@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -88,3 +89,18 @@ def test_kernels_compile_where_no_cache_can_be_written(tmp_path):
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
     }
     assert python(code, **nowhere) == ["4.0"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
+def test_a_fork_after_polars_has_run_gives_an_error_and_does_not_hang(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert python((Path(__file__).parents[1] / "forked.py").read_text()) == ["2.0", "2.0", "spawn"]
+
+
+def test_a_damaged_cache_is_replaced(tmp_path):
+    code = "import numpy as np; from fitline.kernels.numbering import *; print(*hash_keys(np.array([7, 9, 7]))[0])"
+    for suffix in ("", "nbc", "nbi"):
+        for path in tmp_path.rglob(f"*.{suffix}"):
+            os.truncate(path, 100)
+        assert python(code, FITLINE_JIT="always", NUMBA_CACHE_DIR=str(tmp_path)) == ["0", "1", "0"]
+    assert all(path.stat().st_size > 100 for path in tmp_path.rglob("*.nbi"))

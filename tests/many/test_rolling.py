@@ -71,17 +71,31 @@ def test_powers_of_years():
         assert_exact(row, x[stop - 12 : stop], y[stop - 12 : stop], degree=5)
 
 
+def assert_faded(row, m, fading):
+    effective = fading.sum() ** 2 / (fading**2).sum()
+    df = effective - len(m.coef) if effective > len(m.coef) else np.nan
+    expected = [
+        *m.coef,
+        m.r2,
+        *m.stderr * np.sqrt(m.df_resid / df),
+        np.sqrt(m.sse / fading.sum() * effective / df),
+    ]
+    names = [*(f"coef_{name}" for name in m.names), "r2", *(f"se_{name}" for name in m.names), "sigma"]
+    np.testing.assert_allclose([row[name] for name in names], expected, rtol=1e-11)
+
+
 def assert_equals_refits(data, formula, table, hours=None, window=None, by=None, half_life=None, **options):
     for row, own in zip(table.iter_rows(named=True), data.iter_rows(named=True), strict=True):
         rows = data[: own["row"] + 1].filter(**({by: own[by]} if by else {}) or {"stock": pl.col("stock")})
         rows = rows.filter(pl.col("hour") > own["hour"] - hours) if hours else rows[-(window or len(rows)) :]
         weights = rows["w"].to_numpy() if options.get("weights") else np.ones(len(rows))
-        if half_life:
-            weights = weights * 0.5 ** (np.arange(len(rows))[::-1] / half_life)
-        n = ((weights > 0) & rows["y"].is_not_nan().to_numpy()).sum()
-        assert row["n"] == n
-        if n < options["min_rows"]:
+        used = (weights > 0) & rows["y"].is_not_nan().to_numpy()
+        assert row["n"] == used.sum()
+        if row["n"] < options["min_rows"]:
             assert_no_fit(row, "too few rows")
+        elif half_life:
+            fading = 0.5 ** (np.arange(len(rows))[::-1] / half_life)
+            assert_faded(row, fitline.fit(formula, rows, weights=weights * fading), fading[used])
         else:
             assert_equals_fit(row, formula, rows, weights=weights)
 
@@ -124,11 +138,19 @@ def test_forgetting_by_time_does_not_drift():
     assert set(table["status"][10:]) == {"ok"}
     for stop in (500, 31_007, 50_000):
         rows = data[:stop].drop_nans()
-        m = fitline.fit("y ~ hour", rows, weights=0.5 ** ((data["hour"][stop - 1] - rows["hour"]) / 48))
+        fading = 0.5 ** ((data["hour"][stop - 1] - rows["hour"]).to_numpy() / 48)
+        m = fitline.fit("y ~ hour", rows, weights=fading)
         row = table.row(stop - 1, named=True)
         assert row["n"] == len(rows)
         np.testing.assert_allclose(estimates(row).coef, m.coef, rtol=1e-12)
-        assert row["sigma"] ** 2 * (row["n"] - 2) == pytest.approx(m.sse, rel=1e-12)
+        assert_faded(row, m, fading)
+
+
+def test_intervals_with_forgetting_cover_the_true_slope():
+    x, noise = np.random.default_rng(0).normal(size=(2, 60_000))
+    table = fit_rolling(x, 2 * x + 3 * noise, half_life=20)[200:]
+    assert ((table["coef_x"] - 2).abs() < 2 * table["se_x"]).mean() == pytest.approx(0.95, abs=0.015)
+    assert (table["sigma"] ** 2).mean() == pytest.approx(9, rel=0.02)
 
 
 @pytest.mark.parametrize("window", [3, 255, 256, 257, 1000, 70_001, None])

@@ -180,3 +180,23 @@ def test_a_line_is_nested_in_its_polynomial_and_in_its_intercept():
     line, square = fitline.fit(x, y), fitline.fit(x, y, degree=2)
     assert fitline.compare(line, square).statistic == pytest.approx(square.t[2] ** 2, rel=1e-10)
     assert fitline.compare(fitline.fit(x, y, intercept=False), line).p == pytest.approx(line.p[0], rel=1e-10)
+
+
+def test_a_two_way_covariance_is_repaired_as_cameron_gelbach_and_miller_do():
+    for seed in range(99):
+        rng = np.random.default_rng(seed)
+        x, y, (a, b) = (
+            rng.normal(size=(40, 3)) * [1, 30, 0.1] + 2,
+            rng.normal(size=40),
+            rng.integers(0, 4, (2, 40)),
+        )
+        design = np.column_stack([np.ones(40), x])
+        effects = np.linalg.pinv(design) * (y - design @ np.linalg.lstsq(design, y)[0])
+        related = (a[:, None] == a) | (b[:, None] == b)
+        plain = effects @ related @ effects.T * 4 / 3 * 39 / 36
+        if plain.diagonal().min() < 0:
+            break
+    variances, axes = np.linalg.eigh(plain)
+    m = fitline.fit(x, y, cluster=[a, b])
+    np.testing.assert_allclose(m.cov, axes * np.maximum(variances, 0) @ axes.T, rtol=1e-8)
+    assert "negative eigenvalues" in m.notes[-1]

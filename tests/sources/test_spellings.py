@@ -3,6 +3,7 @@
 import datetime as dt
 import inspect
 import unicodedata
+from decimal import Decimal
 
 import pandas as pd
 import polars as pl
@@ -92,7 +93,9 @@ def test_a_time_of_day_is_a_part_of_a_day(times):
     assert cells(to_column(times, "t")) == [0.25, None, 0.75]
 
 
-@pytest.mark.parametrize("keys", [("1.1", "1.10"), ("01", "1"), ("-01", "-1"), ("01.5", "1.5")])
+@pytest.mark.parametrize(
+    "keys", [("1.1", "1.10"), ("01", "1"), ("-01", "-1"), ("01.5", "1.5"), ("10E4", "1E5")]
+)
 def test_codes_that_are_equal_as_numbers_stay_apart(tmp_path, keys):
     path, (first, second) = tmp_path / "data.csv", keys
     path.write_text(f"g,x,y\n{first},0,0\n{first},1,2\n{second},0,1\n{second},1,7\n")
@@ -137,3 +140,19 @@ def test_levels_that_are_nearly_spelled_alike_are_named(other):
     with pytest.warns(fitline.FitlineWarning, match=f"'{other}'.* fitted apart"):
         assert len(fitline.fit("y ~ g", {"g": ["north", other, "south"] * 2, "y": range(6)}).coef) == 3
     assert len(fitline.fit("y ~ g", {"g": ["AA", "Aa", "aa"] * 2, "y": range(6)}).notes) == 1
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        list,
+        lambda ids: list(map(Decimal, ids)),
+        lambda ids: pl.Series(ids, dtype=pl.Int128).cast(pl.Decimal(30, 0)),
+    ],
+)
+def test_ids_too_long_for_a_float_stay_apart(wrap):
+    data = {"g": wrap([10**22] * 2 + [10**22 + 1] * 2), "x": [0, 1, 0, 1], "y": [0, 2, 1, 7]}
+    assert fitline.fit_groups("y ~ x", data, by="g")["coef_x"].to_list() == [2, 6]
+    assert fitline.fit("y ~ x", data, cluster="g").covariance.df == 1
+    assert fitline.fit("y ~ C(g)", data).coef.tolist() == [1, 3]
+    assert fitline.fit("g ~ 1", data).intercept == 1e22

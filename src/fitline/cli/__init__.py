@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
+import os
+import sys
 
 import click
 
 from fitline import __version__
 from fitline.cli import applying, fitting, teaching
-from fitline.cli.console import Commands
+from fitline.cli.console import INTERRUPTED, Commands
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -38,7 +41,15 @@ def run() -> None:
     """`main` as a process of its own."""
     # Importing makes many objects and little garbage, and looking for it takes a tenth of a short run.
     gc.set_threshold(200_000)
+    if sys.stdout is None:
+        sys.exit("Error: Standard output is closed, so there is nowhere to write the results.")
     try:
         main(prog_name="fitline")
+    except SystemExit as ending:
+        if ending.code == INTERRUPTED:
+            # Other threads may be in the middle of compiling, which cannot be stopped and need not be waited for.
+            atexit._run_exitfuncs()
+            os._exit(INTERRUPTED)
+        raise
     finally:
         gc.freeze()

@@ -30,22 +30,31 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        try:
-            with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_: click.echo(f"Warning: {message}", err=True)
-                return super().invoke(ctx)
-        except FitlineError as error:
-            raise click.ClickException(str(error)) from None
-        except MemoryError:
-            raise click.ClickException("There is not enough memory for this model or this file.") from None
-        except KeyboardInterrupt:
-            click.echo("Interrupted.", err=True)
-            ctx.exit(INTERRUPTED)
-        except OSError as error:
-            _discard_output()
-            if isinstance(error, BrokenPipeError):
-                ctx.exit(PIPE_CLOSED)
-            raise click.ClickException(f"Cannot write the results: {error.strerror or error}.") from None
+        with _one_message(ctx), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: click.echo(f"Warning: {message}", err=True)
+            return super().invoke(ctx)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _one_message(ctx):  # --help is written from here
+            return super().parse_args(ctx, args)
+
+
+@contextlib.contextmanager
+def _one_message(ctx: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except FitlineError as error:
+        raise click.ClickException(str(error)) from None
+    except MemoryError:
+        raise click.ClickException("There is not enough memory for this model or this file.") from None
+    except KeyboardInterrupt:
+        click.echo("Interrupted.", err=True)
+        ctx.exit(INTERRUPTED)
+    except OSError as error:
+        _discard_output()
+        if isinstance(error, BrokenPipeError):
+            ctx.exit(PIPE_CLOSED)
+        raise click.ClickException(f"Cannot write the results: {error.strerror or error}.") from None
 
 
 def _discard_output() -> None:

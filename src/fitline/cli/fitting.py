@@ -93,6 +93,10 @@ def fit(arguments: tuple[str, ...], **flags: Any) -> None:
     """
     options, many = model_options(flags), GROUPS.given(flags) | WINDOWS.given(flags) | RESPONSES.given(flags)
     refuse_shared_paths(flags, ("save", "plot", "plot_diagnostics", "report", "diagnostics", "output"))
+    for picture in filter(None, (flags["plot"], flags["plot_diagnostics"])):
+        from fitline.show.figures import check_format
+
+        check_format(picture)
     if not many:
         from fitline.cli.one_fit import fit_one
 
@@ -107,5 +111,6 @@ def fit(arguments: tuple[str, ...], **flags: Any) -> None:
     from fitline.cli.many_fits import fit_many
 
     refuse_others(ONE_FIT.given(flags), (), f"with {flag_of(next(iter(many)))}")
-    refuse_if_given("level", "a single fit; this table has no intervals")
+    if not flags["plot"]:
+        refuse_if_given("level", "a single fit or --plot; this table has no intervals")
     fit_many(arguments, options | many, flags)

@@ -21,7 +21,12 @@ def fit_many(arguments: tuple[str, ...], options: dict[str, Any], flags: dict[st
         verb, context = many.fit_rolling, "with windows"
         options["window"] = None if options.get("window") == "expanding" else options.get("window")
     else:
-        verb, context = many.fit_groups, "without --window" if "by" not in options else "with --by alone"
+        verb, context = (
+            many.fit_groups,
+            "without --window"
+            if options.keys() & {"on", "min_rows", "residual", "forecast"}
+            else "with --by",
+        )
     refuse_others(options, tuple(inspect.signature(verb).parameters), context)
     if "by" in options:
         options["by"] = list(options["by"])
@@ -35,7 +40,7 @@ def fit_many(arguments: tuple[str, ...], options: dict[str, Any], flags: dict[st
 
             keys = table.columns[: table.columns.index("n")]
             with headless():
-                axes = plot_coefficients(table, keys, over_time=verb is many.fit_rolling)
+                axes = plot_coefficients(table, keys, flags["level"], over_time=verb is many.fit_rolling)
                 save_figure(axes, flags["plot"], inputs=source.paths)
     finally:
         write_table([table], flags["output"], flags["as_json"], source.paths)

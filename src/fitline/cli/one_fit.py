@@ -15,7 +15,7 @@ from fitline.cli.points import points_at, predictions_at
 from fitline.cli.results import rendered
 from fitline.sources import Source
 
-FOR_LOGISTIC = ("logistic", "firth", "save", "report", "test", "compare", "vif", "at")
+FOR_LOGISTIC = ("logistic", "firth", "save", "report", "plot_diagnostics", "test", "compare", "vif", "at")
 
 
 def fit_one(

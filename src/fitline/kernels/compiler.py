@@ -6,8 +6,10 @@ import hashlib
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numba
@@ -33,24 +35,39 @@ def _say_compiling() -> None:
 
 
 def compile_for(source: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
+    """Compiles on a thread of its own, since LLVM's callbacks would swallow a Ctrl-C on this one."""
+    compiled: Future[Callable[..., Any]] = Future()
+
+    def work() -> None:
+        try:
+            compiled.set_result(_compile_or_load(source, tuple(map(numba.typeof, args))))
+        except BaseException as error:
+            compiled.set_exception(error)
+
+    threading.Thread(target=work, name="fitline-compiler", daemon=True).start()
+    if not wait([compiled], SECONDS_BEFORE_NOTICE).done:
+        _say_compiling()
+    return compiled.result()
+
+
+def _compile_or_load(source: Callable[..., Any], kinds: tuple[Any, ...]) -> Callable[..., Any]:
     with global_compiler_lock:
         while jit.helpers:
             function, inline = jit.helpers.pop()
             register_jitable(forceinline=inline, **OPTIONS)(function)
         source.__qualname__ = f"{source.__name__}_{_DIGEST[:12]}"
-        kinds = tuple(map(numba.typeof, args))
-        notice = threading.Timer(SECONDS_BEFORE_NOTICE, _say_compiling)
-        notice.start()
         try:
             return _compile(source, kinds, keep=True)
         except (RuntimeError, OSError):  # no folder can be written, or the disk is full
             return _compile(source, kinds, keep=False)
-        finally:
-            notice.cancel()
 
 
 @cache
 def _compile(source: Callable[..., Any], kinds: tuple[Any, ...], keep: bool) -> Callable[..., Any]:
     dispatcher: Any = numba.njit(nogil=True, cache=keep, **OPTIONS)(source)
-    dispatcher.compile(kinds)
+    try:
+        dispatcher.compile(kinds)
+    except (UnpicklingError, EOFError):  # the cache is damaged
+        dispatcher.recompile()
+        dispatcher.compile(kinds)
     return dispatcher  # type: ignore[no-any-return]

@@ -67,8 +67,13 @@ class Kernel:
         return self.compiled or (self._compile_and_run if choice.compiles(seconds) else self._interpret)
 
     def _compile_and_run(self, *args: Any) -> Any:
-        from fitline.kernels.compiler import compile_for
-
+        try:
+            from fitline.kernels.compiler import compile_for
+        except (ImportError, OSError) as error:
+            raise FitlineError(
+                f"Numba could not be loaded; memory may be short: {str(error).partition(chr(10))[0]!r}. "
+                "FITLINE_JIT=never does without it, slowly."
+            ) from error
         self.compiled = compile_for(self.source, args)
         return self.compiled(*args)
 

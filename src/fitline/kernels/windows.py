@@ -86,7 +86,7 @@ class Scan(NamedTuple):
 
 
 @inlined
-def _fading(epochs: Pointer, earlier: int, later: int) -> float:
+def fading(epochs: Pointer, earlier: int, later: int) -> float:
     gap = epochs[earlier] - epochs[later]
     return power_of_two(gap) if gap >= -1022.0 else 0.0
 
@@ -107,9 +107,9 @@ def _run_through(
             summary, row = at(scan.packer.rows, 2 * width * index), first + step * index
             value = chunk_of(summary, entry, width)
             if forgets and step > 0:
-                running = _times(running, _fading(scan.epochs, row - 1, row))
+                running = _times(running, fading(scan.epochs, row - 1, row))
             elif forgets:
-                value = _times(value, _fading(scan.epochs, row, scan.split - 1))
+                value = _times(value, fading(scan.epochs, row, scan.split - 1))
             running = add_loosely(running, value)
             set_chunk(summary, entry, width, running)
             if (index + 1) % LOOSE_ADDITIONS == 0 or index + 1 == rows:
@@ -208,13 +208,13 @@ def fit_windows_into(
             )
             for index in range(count):
                 window = first + index
-                fading = (
-                    _fading(epochs, split - 1, stops[window] - 1)
+                faded = (
+                    fading(epochs, split - 1, stops[window] - 1)
                     if scan.forgets and stops[window] > split
                     else 1.0
                 )
                 for entry in range(0, width, CHUNK):
-                    suffix = _times(chunk_of(at(suffixes, index * length), entry, width), fading)
+                    suffix = _times(chunk_of(at(suffixes, index * length), entry, width), faded)
                     whole = double.add(suffix, chunk_of(at(prefixes, index * length), entry, width))
                     set_chunk(at(solver.queue, lane * length), entry, width, whole)
                 solver.owners[lane], solver.n_rows[lane] = block, pointer(windows.sizes)[window]

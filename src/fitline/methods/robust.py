@@ -153,12 +153,21 @@ def _clustered(solution: Solution, reading: Reading) -> Covariance:
             f"{n_clusters} clusters are too few to test all the terms at once, so there is no F test."
         )
     if len(names) == 2 and ((solution.loadings * (spread @ solution.loadings)).sum(axis=0) < 0).any():
-        variances, axes = np.linalg.eigh(spread)
-        spread = (axes * np.maximum(variances, 0.0)) @ axes.T
+        spread = spread + _negative_part(solution, np.asarray(spread))
         notes.append(
             "The two-way covariance had a negative variance, so its negative eigenvalues were set to 0."
         )
     return Covariance("cluster", spread, n_clusters - 1, tuple(notes))
+
+
+def _negative_part(solution: Solution, spread: Array) -> Array:
+    """What to add along the directions, to clip the eigenvalues of the coefficients' own covariance at zero."""
+    exponents = solution.exponents[:-1][solution.kept]
+    loadings = np.ldexp(solution.loadings[:, solution.kept], exponents.min() - exponents)
+    variances, axes = np.linalg.eigh(loadings.T @ spread @ loadings)
+    negative = variances < 0
+    added = np.linalg.lstsq(loadings.T, axes[:, negative] * np.sqrt(-variances[negative]), rcond=0)[0]
+    return added @ added.T  # type: ignore[no-any-return]
 
 
 class _Stretch(NamedTuple):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.errors import DataError
+from fitline.kernels.fading import total_weights
 from fitline.kernels.vector import Array
 from fitline.kernels.windows import Windows, find_starts
 from fitline.methods.spans import REMEMBERED_EPOCHS, Span, Timeline
@@ -94,15 +95,26 @@ def _fit_windows(held: _Held, timeline: Timeline, asked: Rolling) -> dict[str, A
         inputs, epochs = inputs.take(np.flatnonzero(used)), epochs[used] if fading else epochs
 
     fitter = WindowFitter(model, inputs, _min_rows(model, asked), asked.residual or asked.forecast)
-    fits, lines = fitter.fit(Windows(starts, stops, sizes, epochs))
-    if fading and len(epochs):
-        # The sums were weighted from the epoch of the window's last complete row, not from this row's time.
-        lag = np.minimum(epochs[stops - 1] - fading.epochs, 0) - fading.fractions
-        np.multiply(fits.sigma, np.exp2(lag / 2), out=fits.sigma)
+    fits, lines = fitter.fit(windows := Windows(starts, stops, sizes, epochs))
+    if fading:
+        _count_effective_rows(fits, windows, inputs.multipliers[-1])
     if held.spoiled.any():
         fits.refuse_infinite(spoiled := np.flatnonzero(_any_within(held.spoiled, first_rows)))
         lines[-1:, spoiled if fitter.keep_lines else []] = np.nan
     return {"n": sizes} | _with_predictions(fits, lines, held, timeline, first_rows, asked)
+
+
+def _count_effective_rows(fits: Fits, windows: Windows, fading: Array) -> None:
+    """A faded row is no noisier than a new one, so the errors go by Kish's (1965) effective number of rows."""
+    total = total_weights(fading, windows)
+    squares = total_weights(fading * fading, windows._replace(epochs=2 * windows.epochs))
+    coef, stderr = fits.answers.values[: 2 * fits.model.n_terms].reshape(2, fits.model.n_terms, -1)
+    rank = np.isfinite(coef).sum(axis=0)
+    with np.errstate(all="ignore"):
+        df = total * total / squares - rank
+        widening = np.sqrt(np.where(df > 0, (windows.sizes - rank) / df, np.nan))
+        stderr *= widening
+        np.multiply(fits.sigma, widening * np.sqrt(total / squares), out=fits.sigma)
 
 
 def _with_predictions(

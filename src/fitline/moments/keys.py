@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from fitline.forking import require_polars
 from fitline.kernels.numbering import hash_keys, number_keys
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
@@ -95,6 +96,7 @@ def _of_column(column: Column | pl.Series, threaded: bool) -> tuple[Array, pl.Se
     if missing is None or not missing.any():
         distinct, codes = _distinct(values, threaded)
         return codes, series_of_numbers(distinct, column.ticks_per_day)
+    require_polars()
     codes = np.empty(len(values), np.int32)
     distinct, codes[~missing] = _distinct(values[~missing], threaded)
     codes[missing] = len(distinct)
@@ -121,6 +123,7 @@ def _of_series(series: pl.Series, threaded: bool) -> tuple[Array, pl.Series]:
         return np.zeros(len(series), np.int32), series.head(1)
     if series.dtype == pl.Int64 and not series.has_nulls():
         return _of_column(Numbers(series.to_numpy()), threaded)
+    require_polars()
     if len(series) >= FEW_ROWS:
         # Hashing and then checking for a collision is several times quicker than polars' own ways.
         codes, firsts = hash_keys(series.hash().to_numpy().view(np.int64))
@@ -144,6 +147,7 @@ def united(parts: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Array]]:
 
 def places_among(known: pl.DataFrame, keys: pl.DataFrame) -> Array:
     """Where each of `keys` is among the `known` ones, or -1."""
+    require_polars()
     found = keys.cast(known.schema).join(
         known.with_row_index("place"), known.columns, "left", nulls_equal=True, maintain_order="left"
     )

@@ -18,19 +18,20 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import NDArray
 
-LEVEL = 0.95
 MOST_TERMS = 12
 MOST_NAMED_GROUPS = 40
 MOST_STEPS = 1000  # along a curve: about one for each pixel
 
 
-def plot_coefficients(table: pl.DataFrame, keys: Sequence[str], *, over_time: bool) -> NDArray[Any]:
+def plot_coefficients(
+    table: pl.DataFrame, keys: Sequence[str], level: float = 0.95, *, over_time: bool
+) -> NDArray[Any]:
     """`table` is that of `fit_groups` or `fit_rolling`. Over time, the last key is the time if it can be."""
     terms = [name[5:] for name in table.columns if name.startswith("coef_") and name not in keys]
     fitted = sum(_floats(table[f"coef_{term}"].is_finite().fill_null(False)) for term in terms)
     if not np.any(fitted):
         raise DataError("There is nothing to plot: no group or window could be fitted.")
-    reach = _critical_values(_floats(table["n"]) - fitted)
+    reach = _critical_values(_floats(table["n"]) - fitted, level)
     estimates = {
         term: (_floats(table[f"coef_{term}"]), reach * _floats(table[f"se_{term}"]))
         for term in terms[:MOST_TERMS]
@@ -46,7 +47,7 @@ def plot_coefficients(table: pl.DataFrame, keys: Sequence[str], *, over_time: bo
         if len(terms) > MOST_TERMS
         else "Coefficients"
     )
-    axes[0].figure.suptitle(f"{which}, with {LEVEL:.0%} intervals", fontsize="medium")
+    axes[0].figure.suptitle(f"{which}, with {100 * level:g}% intervals", fontsize="medium")
     return axes
 
 
@@ -54,10 +55,10 @@ def _floats(column: pl.Series) -> Array:
     return column.cast(float).to_numpy()
 
 
-def _critical_values(df: Array) -> Array:
+def _critical_values(df: Array, level: float) -> Array:
     """Exact up to 100 df. Beyond, t is so nearly linear in 1 / df that interpolating is right to 5 digits."""
     known = np.r_[np.inf, np.geomspace(1e4, 110, 20), np.arange(100.0, 0.0, -1.0)]
-    values = [critical_t(LEVEL, one) for one in known.tolist()]
+    values = [critical_t(level, one) for one in known.tolist()]
     return np.interp(1 / np.where(df > 0, df, np.nan), 1 / known, values)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -124,5 +125,7 @@ def save_figure(
 ) -> None:
     """Write the figure that holds these axes, whole or not at all, and never over one of `inputs`."""
     check_format(path)
+    # Drawn in memory, since matplotlib's PDF writer does not survive a full disk.
+    np.ravel(axes)[0].figure.savefig(picture := io.BytesIO(), format=Path(path).suffix[1:].lower(), dpi=DPI)
     with whole_file(path, inputs=inputs) as target:
-        np.ravel(axes)[0].figure.savefig(target, format=Path(path).suffix[1:].lower(), dpi=DPI)
+        target.write_bytes(picture.getvalue())

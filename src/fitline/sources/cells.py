@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitline.errors import DataError
+from fitline.forking import require_polars
 from fitline.sources import spelling
 from fitline.sources.batch import Column, Labels, Level, Numbers
 from fitline.sources.labels import encode_cells, labels_of_numbers, relabel, tidied
@@ -33,8 +34,9 @@ _SAMPLE_SIZE = 500
 _SHORT_COLUMN = 20_000
 _CLOCK_UNIT = "h:mm:ss"
 _MISSING_LABELS = frozenset(spelling.MISSING_LABELS)
-# As numbers, the codes 007 and 7 would be one level, as would the sections 1.10 and 1.1.
-_PADDED_CODE = re.compile(r"[-+]?0[0-9][0-9.]*|-?[0-9]*[.,][0-9]+0")
+# As numbers, the codes 007 and 7 would be one level, as would the sections 1.10 and 1.1, the lots 1E5 and
+# 10E4, and neighbouring ids that are too long for 64 bits.
+_PADDED_CODE = re.compile(r"[-+]?0[0-9][0-9.]*|-?[0-9]*[.,][0-9]+0|[0-9]+[eE][0-9]+|[0-9]{20,}")
 # 1.000 may be a thousand, and 1.2340 is how a workbook's 1.234 is told from one.
 _PADDED_NUMBER = re.compile(r"-?[1-9][0-9]{0,2}(?:[.,][0-9]{3}|[.][0-9]{3}0)")
 
@@ -309,6 +311,7 @@ def sample_of(cells: Cells) -> list[str | None]:
 def _as_series(cells: Cells) -> pl.Series:
     import polars as pl
 
+    require_polars()
     if not isinstance(cells, list):
         return cells
     try:

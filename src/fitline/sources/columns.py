@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitline.errors import DataError
+from fitline.forking import require_polars
 from fitline.sources.batch import Column, Labels, Level, Numbers, row_number
 from fitline.sources.cells import CellReader, Cells, Locate, numbers_of_series
 from fitline.sources.labels import (
@@ -136,10 +137,16 @@ def packed_numbers(values: Sequence[Any]) -> NDArray[Any] | None:
     """Real numbers as 64-bit integers or floats; None if there is anything else. `np.array` would parse text."""
     for code in _PACKINGS.get(type(values[0]), "") if values else "":
         try:
-            return np.frombuffer(struct.Struct(f"{len(values)}{code}").pack(*values), code)
+            array = np.frombuffer(struct.Struct(f"{len(values)}{code}").pack(*values), code)
         except (struct.error, TypeError, OverflowError):
             continue
+        return None if code == "d" and type(values[0]) is int and _may_be_ids(array) else array
     return None
+
+
+def _may_be_ids(rounded: NDArray[Any]) -> bool:
+    """Whether these floats have lost the last digits of whole numbers. As text, those serve as numbers or labels."""
+    return rounded.dtype.kind == "f" and bool((np.abs(rounded) >= 2.0**53).any())
 
 
 def _from_sequence(values: Sequence[Any], name: str) -> Stored:
@@ -216,9 +223,12 @@ def _from_objects(values: Sequence[Any], name: str) -> Stored:
         whole = np.array([cell or 0 for cell in cells], bool if all_are(bool, np.bool_) else np.int64)
         return Numbers(whole, missing if missing.any() else None)
     try:
-        return Numbers(np.array([np.nan if cell is None else float(cell) for cell in cells], np.float64))
+        floats = np.array([np.nan if cell is None else float(cell) for cell in cells], np.float64)
     except OverflowError:
         raise DataError(f"Column {quoted(name)} holds a number above 1.8e308. Rescale it.") from None
+    if _may_be_ids(floats) and all(cell is None or str(cell).removeprefix("-").isdigit() for cell in cells):
+        return [cell if cell is None else str(cell) for cell in cells]
+    return Numbers(floats)
 
 
 def _is_cell_type(held: type) -> bool:
@@ -325,7 +335,9 @@ def _from_polars(series: pl.Series, name: str) -> Stored:
         from fitline.sources.parsing import plain_numbers
 
         # By way of text, which rounds once.
-        return numbers_of_series(plain_numbers(series.cast(pl.String)))
+        require_polars()
+        column = numbers_of_series(plain_numbers(text := series.cast(pl.String)))
+        return text if _may_be_ids(column.values) and not getattr(dtype, "scale", 0) else column
     if isinstance(dtype, pl.Null | pl.Float16):
         return numbers_of_series(series.cast(pl.Float32))
     if dtype.is_numeric() or isinstance(dtype, pl.Boolean):

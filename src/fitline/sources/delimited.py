@@ -9,6 +9,7 @@ from itertools import islice, pairwise
 from typing import TYPE_CHECKING, Any
 
 from fitline.errors import DataError
+from fitline.forking import require_polars
 from fitline.sources.ahead import WORTH_A_THREAD, one_ahead
 from fitline.sources.blocks import MAX_LINE_BYTES, Block, TextFile
 from fitline.sources.cells import CellReader
@@ -203,6 +204,7 @@ class _Parser:
     ) -> None:
         import polars as pl
 
+        require_polars()
         # polars knows the columns by position, since it gives some names a meaning.
         keys = {name: str(position) for position, name in enumerate(all_names)}
         self._sep = sep

@@ -56,7 +56,7 @@ class Files(Stream):
             )
         self._parts = _FileParts(files, tuple(mentioned), options, every_row)
         super().__init__(self._parts, options, progress)
-        self.paths = tuple(file.path for file in files if not file.is_copy)
+        self.paths = tuple(file.origin for file in files)
 
     def fold(
         self, wanted: Mapping[str, Role], summarise: Callable[[Batch], T], merge: Callable[[T, T], T]
@@ -91,7 +91,7 @@ class _File:
 
     def __init__(self, name: str) -> None:
         self.label = "standard input" if name == "-" else name if name.isprintable() else repr(name)
-        self.path = Path(name).absolute()
+        self.path = self.origin = Path("/dev/stdin" if name == "-" else name).absolute()
         with self.refusing_os_errors():
             self.is_copy = name == "-" or self.path.is_fifo()
             if name == "-":

@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from fitline.errors import DataError
+from fitline.forking import require_polars
 from fitline.sources.blocks import Block, TextFile
 from fitline.sources.cells import CellReader
 from fitline.sources.spelling import quoted
@@ -20,6 +21,7 @@ class JsonLines(Part):
     """Values are taken as text, so that a key whose type changes down the file is read like a CSV column."""
 
     def __init__(self, file: TextFile) -> None:
+        require_polars()
         self._file, self.total = file, file.size
         self.names = tuple(dict.fromkeys(key for row in self._objects(file.first.data, 1) for key in row))
         if not self.names:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fitline.forking import require_polars
 from fitline.sources.batch import Labels, Level, Numbers
 
 if TYPE_CHECKING:
@@ -92,6 +93,7 @@ def distinct_and_codes(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]
             return _by_lookup_table(values, low, int(high) - int(low) + 1)
     import polars as pl
 
+    require_polars()
     series = pl.Series(values + 0)  # Adding 0 turns -0.0 into 0.0.
     levels = series.unique().sort()
     coded = series.replace_strict(levels, pl.int_range(len(levels), dtype=pl.Int32, eager=True))

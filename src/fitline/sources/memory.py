@@ -80,7 +80,8 @@ class Table(Source):
         import pandas as pd
 
         plain = {
-            name: v.to_numpy(writable=True) if is_instance(v, "polars", "Series") else v for name, v in columns.items()
+            name: v.to_numpy(writable=True) if is_instance(v, "polars", "Series") else v
+            for name, v in columns.items()
         }
         return pd.DataFrame(plain, index=self.index if per_row else None, copy=False)
 

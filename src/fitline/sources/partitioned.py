@@ -162,7 +162,6 @@ class Partitioned(Source):
         """The names in each needed group; and for each partition its number, then its block of each."""
         layout: list[Sequence[str]] = []
         blocks: list[Any] = []
-        n_partitions = _n_partitions(next(values for _, values in self._groups if is_dask(values)))
         for names, values in self._groups:
             positions = [position for position, name in enumerate(names) if name in wanted]
             if not positions and blocks:
@@ -172,13 +171,28 @@ class Partitioned(Source):
                 positions = positions or [0]
                 names, values = [names[i] for i in positions], values[[values.columns[i] for i in positions]]
             layout.append(names)
-            if not is_dask(values):
-                blocks.append([values] * n_partitions)
-            else:
-                blocks.append(
-                    values.to_delayed().ravel() if hasattr(values, "chunks") else values.to_delayed()
-                )
+            blocks.append(_delayed_blocks(values) if is_dask(values) else values)
+        counts = {len(own) for own in blocks if isinstance(own, list)}
+        if len(counts) > 1:
+            raise _not_lined_up(layout[-1][0])
+        n_partitions = counts.pop()
+        blocks = [own if isinstance(own, list) else [own] * n_partitions for own in blocks]
         return layout, list(zip(range(n_partitions), *blocks, strict=True))
+
+
+def _delayed_blocks(values: Any) -> list[Any]:
+    import dask
+
+    # Dask would join small files, and differently for each choice of columns.
+    with dask.config.set({"optimization.tune.active": False}):
+        return list(values.to_delayed().ravel() if hasattr(values, "chunks") else values.to_delayed())
+
+
+def _not_lined_up(name: str) -> DataError:
+    return DataError(
+        f"The rows of {quoted(name)} do not line up with the partitions of the Dask data. "
+        "Give it the same length and partitions, or make it a column of the frame."
+    )
 
 
 def _n_partitions(values: Any) -> int:
@@ -204,10 +218,7 @@ def _aligned(groups: Sequence[Group]) -> list[Group]:
                 cuts[0] = lengths
             values = values.rechunk(cuts) if cuts else values
         if not is_dask(values) or _n_partitions(values) != _n_partitions(leader):
-            raise DataError(
-                f"The rows of {quoted(names[0])} do not line up with the partitions of the Dask data. "
-                "Give it the same length and partitions, or make it a column of the frame."
-            )
+            raise _not_lined_up(names[0])
         aligned.append((names, values))
     return aligned
 

@@ -10,6 +10,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from fitline.errors import DataError
+from fitline.forking import require_polars
 from fitline.sources.ahead import WORTH_A_THREAD
 from fitline.sources.cells import CellReader
 from fitline.sources.memory import Table, as_table, no_such_column, rows_from
@@ -28,6 +29,7 @@ _LOOK_AHEAD_ROWS = 1_000_000
 def refusing_polars_errors(what: str) -> Iterator[None]:
     import polars as pl
 
+    require_polars()
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

@@ -13,6 +13,7 @@ import fastexcel
 import polars as pl
 
 from fitline.errors import DataError
+from fitline.forking import require_polars
 from fitline.sources.cells import CellReader
 from fitline.sources.layout import MAX_NOTE_ROWS, Layout, Row, count_notes, find_layout
 from fitline.sources.options import ReadOptions, spelled
@@ -35,6 +36,7 @@ class Workbook(Part):
     def __init__(
         self, path: Path, label: str, mentioned: Collection[str], options: ReadOptions, every_row: bool
     ) -> None:
+        require_polars()
         self.total = path.stat().st_size
         try:
             _check_archive(path, label)
