@@ -39,6 +39,8 @@ def _route(width: tuple[int, ...], x_type: np.dtype[Any], weighted: bool) -> _Ro
     source, design = open_model(
         np.empty((0, *width), x_type), nothing, None, weights=nothing if weighted else None
     )
+    if not design.positional_width:  # booleans are categories, whose codes only the usual way makes
+        return None
     empty = moments_of(source, design)
     return _Route(design, empty.layout.program, empty.selection, empty.roundoff)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from fitline.forking import require_polars
 from fitline.kernels.groups import add_summaries, sum_groups
 from fitline.kernels.packed import FAINT_ENTRY, summaries, writable
 from fitline.kernels.threads import fold_range
@@ -46,6 +47,7 @@ def fit_each_group(source: Source, design: Design, by: Mapping[str, Role]) -> tu
     fits = solved(model, writable(table), shared.basis, borrowed=source.rereadable)
 
     def revisit(chosen: Array, summarise: Callable[[Iterable[Piece]], Keyed]) -> Keyed:
+        require_polars()
         known = keys[chosen]
         return source.fold(
             reading.wanted, lambda batch: summarise(_pieces(recipe, names, model, known, batch)), Keyed.merge

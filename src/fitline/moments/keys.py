@@ -141,6 +141,7 @@ def _of_series(series: pl.Series, threaded: bool) -> tuple[Array, pl.Series]:
 
 def united(parts: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Array]]:
     """All the distinct keys, and where each part's are among them."""
+    require_polars()
     codes, keys = numbered(pl.concat(parts, how="vertical_relaxed").get_columns(), threaded=False)
     return keys, np.split(codes, np.cumsum([len(part) for part in parts])[:-1])
 
