@@ -20,26 +20,34 @@ from fitline.kernels.vector import CHUNK, Array, Pointer, address_of, at, lanes,
 
 # How many rows ahead a group's summary is fetched.
 AHEAD = 24
+COPIES = 8
 
 
 @inlined
-def _scatter(table: Pointer, places: Pointer, source: Pointer, count: int, n_places: int, width: int) -> None:
+def _scatter(
+    table: Pointer, places: Pointer, source: Pointer, count: int, n_places: int, spacing: int, width: int
+) -> None:
     for row in range(count):
-        coming = address_of(table) + 16 * width * int(places[min(row + AHEAD, n_places - 1)])
-        for line in range(0, 2 * width, CHUNK):
-            prefetch(coming + 8 * line)
-        add_summary(at(table, 2 * width * int(places[row])), at(source, 2 * width * row), width)
+        if not spacing and row + AHEAD < n_places:
+            for line in range(0, 2 * width, CHUNK):
+                prefetch(address_of(table) + 16 * width * int(places[row + AHEAD]) + 8 * line)
+        place = int(places[row]) + (row & COPIES - 1) * spacing
+        add_summary(at(table, 2 * width * place), at(source, 2 * width * row), width)
 
 
 @inlined
-def _add_tile(packer: Packer, table: Pointer, places: Pointer, rows: int, n_places: int, width: int) -> None:
+def _add_tile(
+    packer: Packer, table: Pointer, places: Pointer, rows: int, n_places: int, spacing: int, width: int
+) -> None:
     for row in range(0, rows, lanes()):
         pack_rows(packer, row, packer.rows, width)
-        _scatter(table, at(places, row), packer.rows, min(lanes(), rows - row), n_places - row, width)
+        _scatter(
+            table, at(places, row), packer.rows, min(lanes(), rows - row), n_places - row, spacing, width
+        )
 
 
 def sum_groups_into(
-    packing: Packing, space: Workspace, places: Array, bases: Array, table: Array
+    packing: Packing, space: Workspace, places: Array, bases: Array, table: Array, spacing: int
 ) -> tuple[int, int]:
     packer = open_packer(packing, space, bases.shape[1])
     shared, owners, n_missing = bases.shape[1] == 1, spare_slot(packer.tile, OWNER), 0
@@ -52,28 +60,31 @@ def sum_groups_into(
             return start, n_missing
         n_missing += missing
         if packing.width == LINE_WIDTH:
-            _add_tile(packer, pointer(table), own, rows, places.size - start, LINE_WIDTH)
+            _add_tile(packer, pointer(table), own, rows, places.size - start, spacing, LINE_WIDTH)
         else:
-            _add_tile(packer, pointer(table), own, rows, places.size - start, packing.width)
+            _add_tile(packer, pointer(table), own, rows, places.size - start, spacing, packing.width)
     return places.size, n_missing
 
 
 def add_summaries_into(table: Array, places: Array, more: Array) -> None:
-    _scatter(pointer(table), pointer(places), pointer(more), places.size, places.size, table.shape[1] // 2)
+    _scatter(pointer(table), pointer(places), pointer(more), places.size, places.size, 0, table.shape[1] // 2)
 
 
 _SUM_GROUPS_INTO, _ADD_SUMMARIES_INTO = Kernel(sum_groups_into), Kernel(add_summaries_into)
 
 
 def sum_groups(
-    packing: Packing, space: Workspace, places: Array, bases: Array, table: Array
+    packing: Packing, space: Workspace, places: Array, bases: Array, table: Array, spacing: int = 0
 ) -> tuple[int, int]:
     """Add each row to the summary at its int32 place, in that place's basis or in a shared one.
+
+    With `spacing`, the rows take turns among `COPIES` of the table, that far apart. Where groups are few, each
+    addition would otherwise wait for the last.
 
     Counts the rows done, which fall short if a value is infinite, and those of them with a missing value.
     """
     run = _SUM_GROUPS_INTO.pick(seconds_to_pack(packing, len(places)))
-    return run(packing, space, places, bases, table)  # type: ignore[no-any-return]
+    return run(packing, space, places, bases, table, spacing)  # type: ignore[no-any-return]
 
 
 def add_summaries(table: Array, places: Array, more: Array) -> None:

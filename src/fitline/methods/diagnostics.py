@@ -41,17 +41,19 @@ class Influence(PerRow):
             if rows.weights is not None:
                 leverage *= rows.weights
                 standardized *= np.sqrt(rows.weights)
+            # Each step is done in place, since a new array would cost more than the arithmetic.
             room = 1 - leverage
-            room[room < FULL_LEVERAGE] = np.nan
+            np.copyto(room, np.nan, where=room < FULL_LEVERAGE)
             for multiplier in rows.multipliers:
                 room[~(multiplier > 0)] = np.nan
-            standardized /= np.sqrt(room)
-            squares = standardized * standardized
-            np.multiply(squares, leverage / (room * self._rank), out=cooks)
-            df_without = self._df - 1 if self._df > 1 else np.nan
-            np.multiply(
-                standardized, np.sqrt(df_without / np.maximum(self._df - squares, 0.0)), out=studentized
-            )
+            np.divide(leverage, room, out=cooks)
+            standardized /= np.sqrt(room, out=room)
+            squares = np.square(standardized, out=room)
+            cooks *= squares
+            cooks *= 1 / self._rank if self._rank else np.nan
+            left = np.maximum(np.subtract(self._df, squares, out=squares), 0.0, out=squares)
+            left *= 1 / (self._df - 1) if self._df > 1 else np.nan
+            np.divide(standardized, np.sqrt(left, out=left), out=studentized)
 
 
 def diagnostics(results: LinearResults, rows: FittedRows) -> dict[str, Array]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from fitline.forking import require_polars
-from fitline.kernels.groups import add_summaries, sum_groups
+from fitline.kernels.groups import COPIES, add_summaries, sum_groups
 from fitline.kernels.packed import FAINT_ENTRY, summaries, writable
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
@@ -23,6 +24,7 @@ from fitline.moments.rows import Rows
 from fitline.sources import Batch, Role, Source
 
 PIECE_ROWS = 4 * CACHED_ROWS
+FEW_GROUPS = 32
 
 
 class Summary(NamedTuple):
@@ -65,11 +67,14 @@ def _summarise(recipe: Recipe, names: list[str], shared: SharedBasis, batch: Bat
         shared.suggest(model.inputs(recipe.rows(batch)))
 
     def sum_share(begin: int, end: int) -> Array:
-        table = summaries(len(keys), model.plain.width)
+        spacing = len(keys) if len(keys) <= FEW_GROUPS and end - begin >= CACHED_ROWS else 0
+        table = summaries(COPIES * spacing or len(keys), model.plain.width)
         for start in range(begin, end, PIECE_ROWS):
             stop = min(start + PIECE_ROWS, end)
-            _add_rows(model, recipe.rows(batch.slice(start, stop)), codes[start:stop], shared.basis, table)
-        return table
+            _add_rows(
+                model, recipe.rows(batch.slice(start, stop)), codes[start:stop], shared.basis, table, spacing
+            )
+        return reduce(add, np.split(table, COPIES)) if spacing else table
 
     def add(table: Array, more: Array) -> Array:
         add_summaries(table, np.arange(len(table), dtype=np.int32), more)
@@ -83,9 +88,9 @@ def _summarise(recipe: Recipe, names: list[str], shared: SharedBasis, batch: Bat
     return Summary(Keyed(((keys, table),), added_up), recipe.rows(batch.slice(0, 0)).roundoff())
 
 
-def _add_rows(model: Model, rows: Rows, codes: Array, basis: Array, table: Array) -> None:
+def _add_rows(model: Model, rows: Rows, codes: Array, basis: Array, table: Array, spacing: int) -> None:
     inputs = model.inputs(rows)
-    done, n_missing = sum_groups(model.plain, inputs.workspace(model.plain), codes, basis, table)
+    done, n_missing = sum_groups(model.plain, inputs.workspace(model.plain), codes, basis, table, spacing)
     if done < rows.n_rows:
         finite, spoiled = without_infinities(rows)
         inputs = model.inputs(finite).take(slice(done, None))

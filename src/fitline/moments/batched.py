@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -89,9 +88,10 @@ class Model:
     selection: Selection
 
     @staticmethod
-    def numeric(design: Design, roundoff: Sequence[float] = ()) -> Model:
+    @lru_cache(maxsize=32)
+    def numeric(design: Design, roundoff: tuple[float, ...] = ()) -> Model:
         """For a design without factors."""
-        roundoff = tuple(roundoff) or (0.0,) * len(design.plan.variables)
+        roundoff = roundoff or (0.0,) * len(design.plan.variables)
         return Model(design, (), select(layout_of(design.plan, ()), (), (), roundoff))
 
     @staticmethod

@@ -126,7 +126,13 @@ def _of_series(series: pl.Series, threaded: bool) -> tuple[Array, pl.Series]:
     require_polars()
     if len(series) >= FEW_ROWS:
         # Hashing and then checking for a collision is several times quicker than polars' own ways.
-        codes, firsts = hash_keys(series.hash().to_numpy().view(np.int64))
+        hashes = np.empty(len(series), np.uint64)
+
+        def hash_piece(start: int, stop: int) -> None:
+            hashes[start:stop] = series[start:stop].hash().to_numpy()
+
+        fold_range(len(series), hash_piece, lambda *_: None, fewest=PIECE, most=PIECE, threaded=threaded)
+        codes, firsts = hash_keys(hashes.view(np.int64))
         keys = series.gather(firsts)
 
         def agree(start: int, stop: int) -> bool:

@@ -16,7 +16,6 @@ _SNIFFED_LINES = 40
 _SNIFFED_CHARACTERS = 20_000
 # A quoted cell with line breaks, whose lines would pass for rows of words.
 _QUOTED_LINES = re.compile(r'(?<![^,;|\t\n])"(?:[^"\n]|"")*+\n(?:[^"]|"")*+"(?![^,;|\t\r\n])')
-_LETTERS_AND_DIGITS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.+-"
 
 
 def find_dialect(text: str, sep: str | None, mentioned: Collection[str], label: str) -> Dialect:
@@ -27,17 +26,7 @@ def find_dialect(text: str, sep: str | None, mentioned: Collection[str], label: 
     )
     lines = list(islice(uncommented, _SNIFFED_LINES))
     if sep is None and lines and not _is_one_column(lines, mentioned):
-        from clevercsv import Detector
-
-        sample = _sample(lines)
-        found = Detector().detect(
-            sample, delimiters=[mark for mark in _SEPARATORS if mark in sample] or [","]
-        )
-        if found is None:
-            raise DataError(
-                f"Cannot tell what separates the cells of {label}. Say so, as in {spelled('sep', ',')}."
-            )
-        sep = found.delimiter
+        sep = _separator(lines, label)
     if sep != " ":
         return Dialect("\t" if sep in (None, "", "tab", "\\t") else str(sep))
 
@@ -48,12 +37,20 @@ def find_dialect(text: str, sep: str | None, mentioned: Collection[str], label: 
     return max(Dialect(" "), Dialect(" ", wide_gaps=True), key=rows_of_one_width)
 
 
-def _sample(lines: Sequence[str]) -> str:
-    """The detector is slow for each cell, and lines that all have the same one mark tell it no more than two."""
-    sample = "\n".join(lines)
-    punctuation = set(sample.encode().translate(None, _LETTERS_AND_DIGITS).split(b"\n"))
-    is_uniform = len(punctuation) == 1 and len(set(*punctuation)) <= 1
-    return ("\n".join(lines[:2]) if is_uniform else sample)[:_SNIFFED_CHARACTERS] + "\n"
+def _separator(lines: Sequence[str], label: str) -> str:
+    sample = "\n".join(lines)[:_SNIFFED_CHARACTERS] + "\n"
+    candidates = [mark for mark in _SEPARATORS if mark in sample] or [","]
+    # With nothing to choose between, the detector is not loaded, which takes a third of a short command's time.
+    if len(candidates) == 1 and all(candidates[0] in line for line in lines):
+        return candidates[0]
+    from clevercsv import Detector
+
+    found = Detector().detect(sample, delimiters=candidates)
+    if found is None:
+        raise DataError(
+            f"Cannot tell what separates the cells of {label}. Say so, as in {spelled('sep', ',')}."
+        )
+    return str(found.delimiter)
 
 
 def _is_one_column(lines: Sequence[str], mentioned: Collection[str]) -> bool:
