@@ -169,11 +169,12 @@ def test_pandas_and_arrow_give_the_same_numbers():
     assert fit_groups(data["x"], data["y"], by=data["kind"].to_list())["group"].to_list() == ["a", "b", "c"]
 
 
-def test_several_threads_worth_of_rows():
-    data = sales(700_000, 5000)
+@pytest.mark.parametrize("n_stores", [3, 5000])
+def test_several_threads_worth_of_rows(n_stores):
+    data = sales(700_000, n_stores)
     table = fit_groups("y ~ x + z", data, by="store")
     assert table["n"].sum() == data["x"].is_not_nan().sum()
-    for row in table[::1000].iter_rows(named=True):
+    for row in table[:: n_stores // 5 + 1].iter_rows(named=True):
         assert_equals_fit(row, "y ~ x + z", data.filter(store=row["store"]))
 
 

@@ -61,14 +61,14 @@ def fit(
         options: How to read the data: `sheet`, `sep`, `decimal`, `dates`, `first_year`, `summary_rows`,
             `encoding`, `header`, `scheduler`.
     """
-    if cov is None and data is counts is cluster is lags is None:
+    if data is counts is cluster is None:
         is_plain = (
             type(degree) is int
             and type(ridge) is float
             and (degree, intercept, missing, ridge, options) == _PLAIN
         )
         if is_plain and (short := short_fit(x, y, weights)) is not None:
-            return short
+            return short if cov is lags is None else _with_robust_errors(short, cov, lags)
     automatic = isinstance(degree, str) and degree == "auto"
     source, design = open_model(
         x, y, data, degree=1 if automatic else degree, intercept=intercept,  # type: ignore[arg-type]
@@ -152,6 +152,13 @@ def _sandwich(
     if ridge:
         raise FitlineError("A ridge fit has no standard errors, so it takes neither cov= nor cluster=.")
     return Sandwich.asked(cov, lags, design, source)
+
+
+def _with_robust_errors(plain: LinearFit, cov: CovKind | None, lags: int | None) -> LinearFit:
+    assert plain.source is not None
+    sandwich = Sandwich.asked(cov, lags, plain.design, plain.source)
+    covariance = sandwich.covariance(plain.solution, plain.source) if sandwich else None
+    return LinearFit(plain.solution, plain.source, plain.named, covariance)
 
 
 def _warn_of_lost_terms(solution: Solution) -> None:

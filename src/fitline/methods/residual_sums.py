@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -74,19 +75,20 @@ def sum_residuals(results: LinearResults, fitted: FittedRows) -> ResidualSums:
 
     def summarise(rows: Rows) -> ResidualSums:
         used = np.flatnonzero(rows.used())
-        values, residuals, leverage, _, _, cooks = influence(rows)[:, used]
+        chosen = slice(None) if len(used) == rows.n_rows else used
+        values, residuals, leverage, _, _, cooks = influence(rows)[:, chosen]
         ones = np.ones(rows.n_rows)
-        roots, counts = np.sqrt(rows.weighted(ones))[used], rows.counted(ones)[used]
-        plain = project(rows)[:, used]
+        roots, counts = np.sqrt(rows.weighted(ones))[chosen], rows.counted(ones)[chosen]
+        plain = project(rows)[:, chosen]
         directions, residuals, values = plain * roots, residuals / sigma * roots, (values - centre) / unit
-        powers = np.stack([values**2, values**3]) * (roots / root_of_total_weight)
-        design = np.vstack([ones[used], plain * root_of_total_weight])
+        powers = np.stack([squares := values**2, squares * values]) * (roots / root_of_total_weight)
+        design = np.vstack([ones[chosen], plain * root_of_total_weight])
         series = np.vstack([residuals, directions])
         steps = (np.diff(series, axis=1) ** 2).sum(axis=1)
         pinned, cooks = used[leverage > 1 - FULL_LEVERAGE], np.nan_to_num(cooks)
         return ResidualSums(
             int(counts.sum()),
-            np.vander(residuals, 5, increasing=True).T @ counts,
+            np.array([power.sum() for power in accumulate([residuals] * 4, np.multiply, initial=counts)]),
             (powers * counts) @ powers.T,
             (powers * counts) @ residuals,
             (directions * counts) @ powers.T,

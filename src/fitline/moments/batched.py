@@ -12,9 +12,9 @@ from fitline.kernels import packed, program
 from fitline.kernels.packed import Packing, Workspace
 from fitline.kernels.vector import CHUNK, Array
 from fitline.moments.design import Design
-from fitline.moments.layout import Layout, Powers, layout_of, lowered, response_powers
+from fitline.moments.layout import Layout, Powers, Slots, layout_of, response_powers
 from fitline.moments.levels import Levels, listed
-from fitline.moments.rows import Rows, as_floats
+from fitline.moments.rows import Rows, as_floats, table_of, used_rows
 from fitline.moments.selection import Selection, select
 from fitline.moments.summary import Moments
 from fitline.sources import Numbers
@@ -42,19 +42,11 @@ class Inputs:
 
     def workspace(self, packing: Packing) -> Workspace:
         """Valid while these columns live."""
-        columns = [variable.values for variable in self.variables] + self.multipliers + self.marks
-        table = program.input_table(columns, [variable.ticks_per_day for variable in self.variables])
+        table = table_of(self.variables, self.multipliers + self.marks)
         return packed.workspace(packing, table, len(self.multipliers))
 
     def used(self) -> Array:
-        used = np.ones(self.n_rows, bool)
-        for variable in self.variables:
-            used &= variable.values == variable.values
-        for weights in self.multipliers:
-            used &= weights > 0
-        for marks in self.marks:
-            used &= marks >= 0
-        return used
+        return used_rows(self.variables, self.multipliers, self.marks)
 
     def slot_values(self) -> Array:
         """A row of floats for the root of the weight, and one for each variable; NaN where they are not used."""
@@ -211,19 +203,11 @@ class Model:
         return [*columns, response_powers(self.design.plan)]
 
     def _packing(self, refined: bool) -> Packing:
-        plan, n_variables, size = self.design.plan, self.n_slots - 1, self.n_terms + 1
-        slots: dict[Powers, int] = {(): 0} | {((index, 1),): index + 1 for index in range(n_variables)}
-        products: list[tuple[int, int]] = []
-
-        def slot_of(powers: Powers) -> int:
-            if powers not in slots:
-                variable = powers[-1][0]
-                products.append((slot_of(lowered(powers, variable)), variable + 1))
-                slots[powers] = n_variables + len(products)
-            return slots[powers]
-
-        dense = [slot_of(column) for column in self._columns]
-        code = program.write_program(self.shift_rules, products, dense, (), size, self._layout.program.degree)
+        plan, slots, size = self.design.plan, Slots(self.n_slots - 1), self.n_terms + 1
+        dense = [slots.of(column) for column in self._columns]
+        code = program.write_program(
+            self.shift_rules, slots.products, dense, (), size, self._layout.program.degree
+        )
         spare, counted = code.n_slots, self.design.counts is not None
         solved = [spare + packed.FIRST_REFINED + j for j in range(size)] if refined else dense
         pairs = [(spare + packed.USED,) * 2, (spare + packed.FAINT,) * 2]

@@ -142,17 +142,7 @@ def layout_of(plan: Plan, n_levels: tuple[int, ...]) -> Layout:
             plan, n_levels, max(sparse, key=lambda block: spans[block].stop - spans[block].start)
         )
 
-    n_variables = len(plan.variables) + 1
-    slots: dict[Powers, int] = {(): 0} | {((variable, 1),): variable + 1 for variable in range(n_variables)}
-    products: list[tuple[int, int]] = []
-
-    def slot_of(powers: Powers) -> int:
-        if powers not in slots:
-            variable = powers[-1][0]
-            products.append((slot_of(lowered(powers, variable)), variable + 1))
-            slots[powers] = n_variables + len(products)
-        return slots[powers]
-
+    slots = Slots(len(plan.variables) + 1)
     multiplied = in_products(plan)
     shifts = [
         (program.ALWAYS_SHIFT if variable in multiplied else program.SHIFT_IF_FAR)
@@ -160,11 +150,26 @@ def layout_of(plan: Plan, n_levels: tuple[int, ...]) -> Layout:
         else program.NEVER_SHIFT
         for variable, can in enumerate((*plan.shiftable, plan.intercept))
     ]
-    dense_slots = [slot_of(block.powers) for block in dense]
-    sparse_slots = [(slot_of(block.powers), spans[block].start) for block in sparse]
+    dense_slots = [slots.of(block.powers) for block in dense]
+    sparse_slots = [(slots.of(block.powers), spans[block].start) for block in sparse]
     degree = max(_degree(block.powers) for block in spans)
-    code = program.write_program(shifts, products, dense_slots, sparse_slots, size, degree)
+    code = program.write_program(shifts, slots.products, dense_slots, sparse_slots, size, degree)
     return Layout(plan, n_levels, spans, sparse, code)
+
+
+class Slots:
+    """A tile's slots, with a product of two earlier ones added for each new term that is asked for."""
+
+    def __init__(self, n_variables: int) -> None:
+        self.products: list[tuple[int, int]] = []
+        self._known: dict[Powers, int] = {(): 0} | {((index, 1),): index + 1 for index in range(n_variables)}
+
+    def of(self, powers: Powers) -> int:
+        if powers not in self._known:
+            variable = powers[-1][0]
+            self.products.append((self.of(lowered(powers, variable)), variable + 1))
+            self._known[powers] = len(self._known)
+        return self._known[powers]
 
 
 def _too_many_levels(plan: Plan, n_levels: tuple[int, ...], widest: Block) -> DataError:

@@ -48,9 +48,7 @@ class Rows:
 
     def inputs(self, *, weighted: bool = True) -> Array:
         """The kernels' table of inputs, which is valid while these rows live."""
-        columns = [variable.values for variable in self.variables]
-        columns += (self.multipliers if weighted else []) + self.codes
-        return input_table(columns, [variable.ticks_per_day for variable in self.variables])
+        return table_of(self.variables, (self.multipliers if weighted else []) + self.codes)
 
     def reweighted(self, weights: Array, response: Array | None = None) -> Rows:
         variables = self.variables if response is None else [*self.variables[:-1], Numbers(response)]
@@ -79,14 +77,7 @@ class Rows:
 
     def used(self) -> Array:
         """Which rows count toward a fit."""
-        used = np.ones(self.n_rows, bool)
-        for variable in self.variables:
-            used &= variable.values == variable.values
-        for weights in self.multipliers:
-            used &= weights > 0
-        for codes in self.codes:
-            used &= codes >= 0
-        return used
+        return used_rows(self.variables, self.multipliers, self.codes)
 
     def roundoff(self) -> tuple[float, ...]:
         """Per predictor variable, the relative rounding error that its stored values may carry."""
@@ -163,6 +154,22 @@ def prepare(
     codes = [recoded(column, known) for column, known in zip(labels, levels, strict=True)]
     columns = [_block_codes(layout, block, codes) for block in layout.sparse]
     return Rows(design, batch, variables, weights, counts, columns + marks, levels, layout)
+
+
+def table_of(variables: list[Numbers], others: list[Array]) -> Array:
+    columns = [variable.values for variable in variables] + others
+    return input_table(columns, [variable.ticks_per_day for variable in variables])
+
+
+def used_rows(variables: list[Numbers], multipliers: list[Array], codes: list[Array]) -> Array:
+    used = np.ones(len(variables[0].values), bool)
+    for variable in variables:
+        used &= variable.values == variable.values
+    for weights in multipliers:
+        used &= weights > 0
+    for column in codes:
+        used &= column >= 0
+    return used
 
 
 def no_response(n_rows: int) -> Numbers:
