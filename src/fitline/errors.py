@@ -34,6 +34,8 @@ def checked_flag(name: str, value: object) -> bool:
 def warn(message: str) -> None:
     """Warn from the line of the user's code that called fitline."""
     frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("fitline."):
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith(
+        ("fitline.", "functools")
+    ):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, FitlineWarning, stacklevel=level)

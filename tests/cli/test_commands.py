@@ -373,3 +373,17 @@ def test_ctrl_c_while_compiling(tmp_path):
 def test_a_wrong_picture_name_is_refused_before_anything_is_written():
     assert "p.xyz" in refusal("fit", "line.csv", "--save", "m.json", "--plot", "p.xyz")
     assert not Path("m.json").exists()
+
+
+def test_predict_loses_no_row_or_column():
+    run("fit", "line.csv", "--save", "m.json")
+    Path("a.csv").write_text("case,x\nMin,1\nMean,2\nMax,3\n")
+    assert [line.split(",")[-1] for line in run("predict", "m.json", "a.csv").split()] == [
+        "fit",
+        "2.4",
+        "3.4",
+        "4.4",
+    ]
+    assert "has the column 'case'" in refusal("predict", "m.json", "line.csv", "a.csv")
+    Path("a.jsonl").write_text('{"x": 1}\n' * 20_000 + '{"x": 1, "late": 2}\n')
+    assert "'late' first appears far down" in refusal("predict", "m.json", "a.jsonl")

@@ -156,3 +156,30 @@ def test_ids_too_long_for_a_float_stay_apart(wrap):
     assert fitline.fit("y ~ x", data, cluster="g").covariance.df == 1
     assert fitline.fit("y ~ C(g)", data).coef.tolist() == [1, 3]
     assert fitline.fit("g ~ 1", data).intercept == 1e22
+
+
+@pytest.mark.parametrize("start", [1_790_000_000_000_000_000, 2**63])
+@pytest.mark.parametrize("gap", [None, float("nan")])
+def test_a_gap_does_not_round_a_lists_integers(start, gap):
+    assert fitline.fit([gap, start, start + 1000, start + 2100], [5, 0, 10, 21]).slope == 0.01
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "2024-01-{} 00:00:00 EST",
+        "Fri Jan {} 00:00:00 2024",
+        "{}. März 2024",
+        "2024年01月{}日",
+        "{}/01",
+        "Rs. {}",
+        '="{}"',
+    ],
+)
+def test_unknown_spellings_of_dates_and_money_do_not_become_categories(form):
+    with pytest.raises(DataError, match=r"Column 'x' has .*C\(\)"):
+        fitline.fit("y ~ x", {"x": [form.format(10 + n % 15) for n in range(60)], "y": range(60)})
+
+
+def test_an_accountants_dash_is_zero():
+    assert cells(to_column([" $1,200.50 ", " $-   ", " $(3.00)"], "x")) == [1200.5, 0, -3]

@@ -5,6 +5,7 @@ import pytest
 import xlsxwriter
 from sources.reading import read
 
+import fitline
 from fitline.errors import DataError, FitlineWarning
 from fitline.sources import open_source, summary_rows, summary_words
 
@@ -133,3 +134,40 @@ def test_a_blank_line_in_one_column_is_a_missing_value(opened):
     values = [None if n % 50 == 0 else n for n in range(600)]
     text = "x\n" + "".join(f"{value or ''}\n" for value in values) + "\n\n"
     assert read(opened(text))["x"] == values
+
+
+@pytest.mark.parametrize("label", ["", "Yhteensä", "All regions"])
+def test_a_total_with_any_label_is_not_fitted(opened, label):
+    text = table([*ROWS, figures(label, sum)])
+    with pytest.raises(DataError, match=r"line 8 .* is the sum of the rows above.*--summary-rows keep"):
+        read(opened(text))
+    assert len(read(opened(text, summary_rows="keep"))["y"]) == 7
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize("label", ["All", "Total"])
+def test_a_total_whose_label_is_also_a_category(opened, monkeypatch, label):
+    monkeypatch.setattr(summary_rows, "_ENOUGH_TO_CLEAR", 20)
+    monkeypatch.setattr(summary_rows, "MAX_SUSPECTS", 100)
+    rows = [f"{label if n % 3 == 1 else 'BP'},{100 + n % 11},{50 + n % 7}" for n in range(600)]
+    assert len(read(opened(table(rows)))["y"]) == 600
+    total = f"{label},{sum(100 + n % 11 for n in range(600))},{sum(50 + n % 7 for n in range(600))}"
+    with pytest.raises(DataError, match="line 602"):
+        read(opened(table([*rows, total])))
+
+
+def test_a_grade_in_the_middle_is_data_even_at_the_mean(opened):
+    rows = ["Poor,1,2,a", "Fair,2,4,b", "Average,3,6,", "Good,4,7,c", "Great,5,11,d"]
+    assert read(opened(table(rows, "g,x,y,note")))["x"] == [1, 2, 3, 4, 5]
+
+
+def test_a_total_that_was_never_worked_out(opened):
+    with pytest.raises(DataError, match="may be data or a summary"):
+        read(opened(table([*ROWS, "Total,0,0"])))
+
+
+def test_the_warning_points_at_the_callers_line(tmp_path):
+    (tmp_path / "t.csv").write_text(table([*ROWS, TOTAL]))
+    with pytest.warns(FitlineWarning) as caught:
+        fitline.fit("y ~ x", tmp_path / "t.csv")
+    assert caught[0].filename == __file__

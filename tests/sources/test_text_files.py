@@ -215,3 +215,17 @@ def test_a_separator_at_the_end_of_each_line_hides_no_cell(opened):
 def test_long_quoted_notes_do_not_hide_the_separator(opened):
     note = '"It says:\n' + '- one ""two"" three four\n' * 30 + 'the end"'
     assert read(opened(f"x,note,y\n1.5,{note},10\n2,{note},20\n3,,30.25\n"), x="auto", y="auto") == XY
+
+
+def test_row_names_from_r(opened):
+    assert (
+        read(
+            opened('"x"\t"y"\n"Mazda RX4"\t1.5\t10\n"Valiant"\t2\t20\n"Fiat"\t3\t30.25\n'), x="auto", y="auto"
+        )
+        == XY
+    )
+
+
+def test_a_last_row_in_words_is_not_taken_for_a_note(opened):
+    with pytest.raises(DataError, match="'five' at line 6"):
+        read(opened("x,y\n1,2\n2,4\n3,7\n4,9\nfive,ten\n"))

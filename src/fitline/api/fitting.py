@@ -68,7 +68,7 @@ def fit(
             and (degree, intercept, missing, ridge, options) == _PLAIN
         )
         if is_plain and (short := short_fit(x, y, weights)) is not None:
-            return short if cov is lags is None else _with_robust_errors(short, cov, lags)
+            return short if cov is None and lags is None else _with_robust_errors(short, cov, lags)
     automatic = isinstance(degree, str) and degree == "auto"
     source, design = open_model(
         x, y, data, degree=1 if automatic else degree, intercept=intercept,  # type: ignore[arg-type]

@@ -120,12 +120,12 @@ class LinearResults(Estimates):
             yield f"{response.text!r} does not vary, so R² and the tests are undefined."
         elif not self.df_resid:
             yield "There are as many coefficients as rows: the fit is exact, and its errors cannot be estimated."
-        elif not self.solution.scaled_sse:
+        elif not self.solution.scaled_sse and self.digits >= PROMISED_DIGITS:
             yield "The fit is exact: every residual is zero."
         if self.digits < PROMISED_DIGITS and self.solution.coefficients_hold:
             yield (
                 f"The coefficients hold {PROMISED_DIGITS} digits, but the standard errors are so near zero that "
-                f"only {self.digits} of theirs are sure."
+                "their digits are not sure."
             )
         elif self.digits < PROMISED_DIGITS:
             yield (

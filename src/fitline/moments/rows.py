@@ -236,8 +236,8 @@ def _weights(design: Design, batch: Batch, name: str | None) -> Array | None:
     values = as_floats(_numbers(batch, name))
     wrong, rule = values < 0, "Weights cannot be negative."
     if name == design.counts:
-        wrong |= np.floor(values) < values
-        rule = "Counts are whole numbers, 0 or more; for 1/variance, use weights=."
+        wrong |= (np.floor(values) < values) | ((values > 2.0**53) & (values < np.inf))
+        rule = "Counts are whole numbers, from 0 to 2^53; for 1/variance, use weights=."
     if wrong.any():
         if not design.refuses_rows:
             return np.where(wrong, np.inf, values)

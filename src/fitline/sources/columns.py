@@ -135,12 +135,15 @@ def _unusable(name: str, held: object) -> DataError:
 
 def packed_numbers(values: Sequence[Any]) -> NDArray[Any] | None:
     """Real numbers as 64-bit integers or floats; None if there is anything else. `np.array` would parse text."""
-    for code in _PACKINGS.get(type(values[0]), "") if values else "":
+    if not values or type(first := values[0]) not in _PACKINGS:
+        return None
+    may_be_whole = not isinstance(first, float) or first != first
+    for code in _PACKINGS[type(first)]:
         try:
             array = np.frombuffer(struct.Struct(f"{len(values)}{code}").pack(*values), code)
         except (struct.error, TypeError, OverflowError):
             continue
-        return None if code == "d" and type(values[0]) is int and _may_be_ids(array) else array
+        return None if may_be_whole and _may_be_ids(array) else array
     return None
 
 
@@ -218,10 +221,14 @@ def _from_objects(values: Sequence[Any], name: str) -> Stored:
         return _from_times(np.array(cells, "m8[us]"))
     if types and not all_are(numbers.Number, np.bool_):
         return [cell if cell is None else _as_text(cell) for cell in cells]
-    if all_are(numbers.Integral, np.bool_) and all(-(2**63) <= int(cell or 0) < 2**63 for cell in cells):
-        missing = np.array([cell is None for cell in cells])
-        whole = np.array([cell or 0 for cell in cells], bool if all_are(bool, np.bool_) else np.int64)
-        return Numbers(whole, missing if missing.any() else None)
+    if any(issubclass(held, np.timedelta64) for held in types):
+        raise _unusable(name, "timedelta64 among numbers")
+    if all_are(numbers.Integral, np.bool_):
+        whole = packed_numbers([int(cell or 0) for cell in cells])
+        if whole is not None:
+            missing = np.array([cell is None for cell in cells])
+            whole = whole.astype(bool) if all_are(bool, np.bool_) else whole
+            return Numbers(whole, missing if missing.any() else None)
     try:
         floats = np.array([np.nan if cell is None else float(cell) for cell in cells], np.float64)
     except OverflowError:

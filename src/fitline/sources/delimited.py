@@ -17,7 +17,7 @@ from fitline.sources.layout import MAX_NOTE_ROWS, Row, count_notes, find_layout,
 from fitline.sources.options import ReadOptions
 from fitline.sources.records import RegularRows
 from fitline.sources.separator import find_dialect
-from fitline.sources.spelling import MISSING_LABELS, are_plain_numbers, quoted
+from fitline.sources.spelling import MISSING_LABELS, are_plain_numbers, column_kind, quoted
 from fitline.sources.stream import Part, Piece
 from fitline.sources.summary_words import has_only_numbers, words_in
 
@@ -281,12 +281,15 @@ def _with_blank_rows(rows: list[Row], lines: range, width: int) -> list[Row]:
 
 def _has_row_names(body: Sequence[Row], n_names: int, sep: str) -> bool:
     """R's `write.table` gives every row a name, and the header no cell for it."""
-    return (
-        sep in " \t"
-        and len(body) > 1
-        and all(len(row.cells) == n_names + 1 for row in body)
-        and [row.cells[0] for row in body] == [str(number) for number in range(1, len(body) + 1)]
+    if sep not in " \t" or len(body) < 2 or any(len(row.cells) != n_names + 1 for row in body):
+        return False
+    firsts = [row.cells[0] for row in body]
+    are_words = (
+        len(set(firsts)) == len(firsts)
+        and column_kind(firsts) == "text"
+        and all(row.cells[-1] for row in body)
     )
+    return are_words or firsts == [str(number) for number in range(1, len(body) + 1)]
 
 
 def _after_lines(data: bytes, n_lines: int) -> bytes:

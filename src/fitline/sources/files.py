@@ -160,7 +160,7 @@ class _File:
         if re.match(rb'\s*(\[\s*)?\{\s*"', text.first.data) or self.path.suffix in (".jsonl", ".ndjson"):
             from fitline.sources.json_lines import JsonLines
 
-            return JsonLines(text)
+            return JsonLines(text, every_row)
         return Delimited(text, mentioned, options, every_row)
 
 
@@ -194,6 +194,11 @@ class _FileParts(Part):
                     if file is self._first_file
                     else file.open(self.names, self._options, self._every_row)
                 )
+                if self._every_row and (odd := set(part.names) ^ set(self.names)):
+                    raise DataError(
+                        f"Only one of {self._first_file.label} and {file.label} has the column {quoted(min(odd))}, "
+                        "so their rows cannot be written as one table. Give them one at a time."
+                    )
                 for name in set(names).difference(part.names):
                     raise no_such_column(name, part.names, file.label)
                 pieces = part.pieces(names, numeric)
@@ -201,7 +206,7 @@ class _FileParts(Part):
                 for piece in (
                     pieces if isinstance(part, Query) or file.size <= WORTH_A_THREAD else one_ahead(pieces)
                 ):
-                    yield replace(piece, done=done + piece.done) if done else piece
+                    yield replace(piece, done=done + piece.done, file=done) if done else piece
                 file.check_unchanged()
             done += file.size
 

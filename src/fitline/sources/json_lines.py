@@ -20,9 +20,9 @@ from fitline.sources.stream import Part, Piece
 class JsonLines(Part):
     """Values are taken as text, so that a key whose type changes down the file is read like a CSV column."""
 
-    def __init__(self, file: TextFile) -> None:
+    def __init__(self, file: TextFile, is_copied: bool) -> None:
         require_polars()
-        self._file, self.total = file, file.size
+        self._file, self.total, self._is_copied = file, file.size, is_copied
         self.names = tuple(dict.fromkeys(key for row in self._objects(file.first.data, 1) for key in row))
         if not self.names:
             raise DataError(f"{file.label} is empty.")
@@ -34,6 +34,11 @@ class JsonLines(Part):
     def pieces(self, names: Sequence[str], numeric: Mapping[str, CellReader]) -> Iterator[Piece]:
         line = 1
         for block in self._file.blocks():
+            if self._is_copied and (late := set().union(*self._objects(block.data, line)) - set(self.names)):
+                raise DataError(
+                    f"The key {quoted(min(late))} first appears far down {self._file.label}, so it cannot be copied "
+                    "out. Add it to the first line, as null."
+                )
             yield self._piece(block, line, names or self.names[:1])
             line += block.data.count(b"\n")
 

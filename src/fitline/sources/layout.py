@@ -210,7 +210,9 @@ def _is_note(row: Row, layout: Layout, after_gap: bool) -> bool:
     is_prose = bool(re.search(r"[^\W\d_]{3}", first))
     if others:
         has_values = any(cell_kind(cell) != "text" for cell in others)
-        return is_prose and ((after_gap and not is_full) or (0 in layout.valued and not has_values))
+        is_set_apart = after_gap or not is_full or any(re.search("[ :]", cell) for cell in row.filled)
+        is_in_words = 0 in layout.valued and is_set_apart and not has_values
+        return is_prose and ((after_gap and not is_full) or is_in_words)
     return is_prose and len(layout.names) > 1 and (after_gap or 0 in layout.valued or len(first.split()) > 3)
 
 

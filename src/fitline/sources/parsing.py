@@ -26,6 +26,7 @@ def plain_numbers(cells: pl.Series) -> pl.Series:
 
 def undress(cells: pl.Series) -> pl.DataFrame:
     """Splits each number into `numeral`, `negative` and `unit`, which is a currency or "%"."""
+    cells = cells.str.replace(spelling.ACCOUNTING_ZERO, "0")
     parts = cells.str.extract_groups(spelling.DRESSED_NUMBER).struct.unnest()
     opening = pl.concat_str("open", "sign", "inner", ignore_nulls=True).str.replace("−", "-", literal=True)
     signs = opening + pl.col("close").fill_null("")

@@ -33,6 +33,8 @@ DRESSED_NUMBER = (
     rf"(?P<numeral>[.,]?[0-9](?:[0-9.,]|{GROUPING}[0-9])*{_EXPONENT})"
     rf"\s*(?P<suffix>%|{_CURRENCY})?(?P<close>[-)])?$"
 )
+# Excel's accounting format shows zero as a dash.
+ACCOUNTING_ZERO = rf"^(?:{_CURRENCY})\s*-$|^-\s*(?:{_CURRENCY})$"
 
 
 def _numeral(point: str, thousands: str) -> str:
@@ -127,6 +129,19 @@ _UNREADABLE = (
         f"If it starts with the year, pass {spelled('dates', 'ymd')}; otherwise write the dates in full.",
     ),
     Unreadable(
+        r".*[0-9]:[0-5][0-9]:[0-5][0-9].*|[0-9]{1,2}[.]?[-/ ][^\W\d]{3,10}[.]?[-/ ][0-9]{4}|[0-9]{4}[年년].*"
+        "|(?:[12][0-9]|3[01])/[01][0-9]",
+        "looks like a date, in a spelling that is not known",
+        "Write it as in 2024-01-31 14:30:00+01:00.",
+        may_label=True,
+    ),
+    Unreadable(
+        rf'(?:Rs|Rp|RM|Fr|kr)[.]? ?{_AMOUNT}|="{_AMOUNT}"',
+        "is a number with more around it",
+        "Leave only the numbers in the column.",
+        may_label=True,
+    ),
+    Unreadable(
         "[0-9]{4}-?w[0-5][0-9]", "is a week, whose first day differs by country", "Write it as a date."
     ),
     Unreadable(
@@ -176,7 +191,9 @@ def _short_cell_kind(cell: str) -> Kind | None:
         return None
     if lowered in BOOLEANS:
         return "boolean"
-    if lowered.lstrip("+-") in ("inf", "infinity"):
+    if lowered.lstrip("+-") in ("inf", "infinity") or (
+        "-" in cell and _compiled(ACCOUNTING_ZERO).match(cell)
+    ):
         return "number"
     if not _compiled("[0-9]").search(cell):
         return "text"

@@ -6,11 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from fitline.sources.batch import Batch, Labels, Numbers
 from fitline.sources.cells import CellReader, Cells, Locate
 from fitline.sources.columns import in_role, is_blank, is_instance, kind_of, store
+from fitline.sources.last_row import LastRow
 from fitline.sources.memory import as_frame, no_such_column
 from fitline.sources.options import Progress, ReadOptions
 from fitline.sources.source import Kind, Role, Source
@@ -27,7 +29,7 @@ class Piece:
     """Consecutive rows, with columns as their library holds them. `done` measures the progress so far.
 
     `summary_words` are words such as "total" that may be in any cell of these rows, read or not.
-    `as_written` holds the cells, where `columns` has had some of them blanked.
+    `file` tells the files of a list apart. `as_written` holds the cells, where `columns` has had some of them blanked.
     """
 
     columns: Mapping[str, Any]
@@ -36,6 +38,7 @@ class Piece:
     done: int
     summary_words: frozenset[str] = frozenset()
     as_written: Mapping[str, Any] | None = None
+    file: int = 0
 
 
 class Part(ABC):
@@ -85,8 +88,15 @@ class Stream(Source):
     def batches_of(self, part: Part, wanted: Mapping[str, Role]) -> Iterator[Batch]:
         roles = self.roles(wanted)
         numeric = {name: self._reader(name) for name, role in roles.items() if role == "number"}
-        for piece in part.pieces(list(roles), numeric):
-            yield self._batch(piece, roles)
+        may_end_in_total = part.typed_by_hand and self.options.get("summary_rows") != "keep"
+        for _, pieces in groupby(part.pieces(list(roles), numeric), lambda piece: piece.file):
+            last_row = LastRow()
+            for piece in pieces:
+                batch = self._batch(piece, roles)
+                if may_end_in_total:
+                    last_row.see(batch)
+                yield batch
+            last_row.refuse_a_total()
 
     def frames(self, wanted: Mapping[str, Role]) -> Iterator[tuple[pl.DataFrame, Batch]]:
         roles = self.roles(wanted)

@@ -129,13 +129,18 @@ class _Trial:
         is_sum, at_edge = self._statistics[group[0]] == "sum", self._at_edge[group].all()
         if suspects[0].among_values:
             return bool(is_sum or at_edge or self._near[group].all())
-        if all(suspect.is_hollow for suspect in suspects) and self._near[group].all():
-            return True
-        return bool(self._exact[group].all() and (is_sum or at_edge or len(group) > 1))
+        is_hollow = all(suspect.is_hollow for suspect in suspects)
+        return self._stands_like_one(group) and bool((self._near if is_hollow else self._exact)[group].all())
+
+    def _stands_like_one(self, group: list[int]) -> bool:
+        """One "Average" between "Fair" and "Good" is a grade, however near the mean it is."""
+        return bool(self._statistics[group[0]] == "sum" or self._at_edge[group].all() or len(group) > 1)
 
     def _is_doubtful(self, group: list[int]) -> bool:
         suspect, statistic = self._suspects[group[0]], self._statistics[group[0]]
         near, at_edge = self._near[group], self._at_edge[group]
+        if not self._stands_like_one(group):
+            return False
         if near.all() or any(
             word in suspect.label.casefold() for word in ("subtotal", "sub-total", "sub total", "grand total")
         ):
@@ -151,8 +156,11 @@ class _Trial:
         values, statistic = self._values[position], self._statistics[position]
         is_central = not (np.abs(values - self._mean[0]) > self._sd[0]).any()
         if statistic == "sum":
-            return is_central or bool(
-                (values >= np.fmax(self._evidence.highest, 0.9 * self._evidence.whole[1])).any()
+            # A workbook's formulas read as 0 until a spreadsheet has worked them out.
+            return (
+                is_central
+                or not np.nan_to_num(values).any()
+                or bool((values >= np.fmax(self._evidence.highest, 0.9 * self._evidence.whole[1])).any())
             )
         return is_central and statistic in ("mean", "median")
 

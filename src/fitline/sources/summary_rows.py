@@ -72,10 +72,8 @@ class WithoutSummaries(Part):
         with np.errstate(all="ignore"):
             for piece in self._part.pieces(self.names, {}):
                 if may_stop and len(survey.suspects) >= _ENOUGH_TO_CLEAR:
-                    # A company may be called Total, but its table may still end in a total.
-                    words = {word_of(suspect.label) for suspect in survey.suspects} - {"total"}
-                    if words and set(survey.verdicts()) == {"data"}:
-                        self._categories |= words
+                    if set(survey.verdicts()) == {"data"}:
+                        self._categories |= {word_of(suspect.label) for suspect in survey.suspects}
                         return
                     may_stop = False
                 survey.add(piece)
@@ -92,6 +90,8 @@ class WithoutSummaries(Part):
             )
         dropped = ("summary", "doubtful") if drops_doubtful else ("summary",)
         found = [suspect for suspect, verdict in zip(suspects, verdicts, strict=True) if verdict in dropped]
+        if self._every_row:  # a prediction at the mean or the maximum is a fair thing to ask for
+            found = [suspect for suspect in found if suspect.among_values or suspect.statistic == "sum"]
         self._summaries = np.array([suspect.row for suspect in found], np.intp)
         if found:
             more = f" and {len(found) - _ROWS_NAMED:,} more" if len(found) > _ROWS_NAMED else ""

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 STATISTIC_OF = {
     word: statistic
     for statistic, words in {
-        "sum": "total totals subtotal subtotals totale totaal sum summe zwischensumme gesamt insgesamt all overall",
-        "mean": "mean average avg mittelwert durchschnitt moyenne",
+        "sum": "total totals subtotal subtotals totale totaal sum all overall somme suma summa "
+        "summe zwischensumme gesamtsumme gesamt insgesamt gesamtergebnis",
+        "mean": "mean means average averages avg mittelwert durchschnitt moyenne",
         "sd": "sd s.d std stdev stddev dev deviation",
         "variance": "variance",
         "median": "median",
