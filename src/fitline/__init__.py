@@ -7,9 +7,9 @@ from fitline import forking  # noqa: F401 - it must watch every fork from now on
 from fitline.errors import DataError, FitlineError, FitlineWarning, FormulaError, ModelFileError
 
 if TYPE_CHECKING:
-    from fitline.api.figures import from_summary, from_sums
     from fitline.api.fitting import compare, fit, fit_logistic
     from fitline.api.many import fit_groups, fit_many, fit_rolling
+    from fitline.api.summaries import from_summary, from_sums
     from fitline.models.linear import LinearFit, merge
     from fitline.models.logistic import LogisticFit
     from fitline.models.saving import load
@@ -39,7 +39,7 @@ __all__ = [
 # Each name is imported when it is first used, so that `fitline --help` does not wait for NumPy.
 _HOMES = {
     "api.fitting": ("compare", "fit", "fit_logistic"),
-    "api.figures": ("from_summary", "from_sums"),
+    "api.summaries": ("from_summary", "from_sums"),
     "api.many": ("fit_groups", "fit_many", "fit_rolling"),
     "models.linear": ("LinearFit", "merge"),
     "models.logistic": ("LogisticFit",),

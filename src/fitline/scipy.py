@@ -9,8 +9,8 @@ import numpy as np
 
 from fitline.api.fitting import fit
 from fitline.errors import FitlineError
+from fitline.inference.distributions import t_p
 from fitline.kernels.vector import Array
-from fitline.methods.distributions import t_p
 
 Alternative = Literal["two-sided", "less", "greater"]
 NanPolicy = Literal["propagate", "omit", "raise"]

@@ -13,15 +13,15 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.api.fitting import fit_logistic
-from fitline.api.opening import open_model
+from fitline.api.model_frame import open_model
 from fitline.errors import DataError, FitlineError, checked_flag, warn
+from fitline.estimators import least_squares
+from fitline.estimators.glm.logistic import probability
+from fitline.estimators.ridge import Penalty, check_penalty
+from fitline.inference.auc import Auc
+from fitline.inference.notes import warnings_of
+from fitline.inference.prediction import Predictions
 from fitline.kernels.vector import Array
-from fitline.methods import least_squares
-from fitline.methods.auc import Auc
-from fitline.methods.logistic import probability
-from fitline.methods.notes import warnings_of
-from fitline.methods.prediction import Predictions
-from fitline.methods.ridge import Penalty, check_penalty
 from fitline.models.fit import Fit
 from fitline.models.linear import LinearFit
 from fitline.models.logistic import LogisticFit

@@ -1,6 +1,7 @@
 import pytest
 
-from fitline.sources import blocks, delimited, open_source
+from fitline.sources import open_source
+from fitline.sources.files import blocks, delimited
 
 
 @pytest.fixture

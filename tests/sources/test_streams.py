@@ -15,7 +15,8 @@ import xlsxwriter
 from sources.reading import read
 
 from fitline.errors import DataError
-from fitline.sources import open_source, with_columns, workbook
+from fitline.sources import open_source, with_columns
+from fitline.sources.files import workbook
 
 FRAME = pl.DataFrame(
     {

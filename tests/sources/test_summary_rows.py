@@ -7,7 +7,8 @@ from sources.reading import read
 
 import fitline
 from fitline.errors import DataError, FitlineWarning
-from fitline.sources import open_source, summary_rows, summary_words
+from fitline.sources import open_source
+from fitline.sources.files import summary_rows, summary_words
 
 X, Y = [3, 8, 4, 9, 14, 7], [10.5, 21.25, 13, 26.5, 41, 18]
 ROWS = [f"{name},{x},{y}" for name, x, y in zip("abcdef", X, Y, strict=True)]

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Any, Literal, Unpack
 
-from fitline.api.opening import open_model
+from fitline.api.model_frame import open_model
 from fitline.api.short import short_fit
 from fitline.errors import FitlineError, checked_flag, warn
-from fitline.methods import comparison
-from fitline.methods.degree import choose_degree
-from fitline.methods.hypotheses import HypothesisTest
-from fitline.methods.least_squares import least_squares
-from fitline.methods.linear import DegreeTrial
-from fitline.methods.logistic import logistic
-from fitline.methods.notes import warnings_of
-from fitline.methods.ridge import Penalty, check_penalty
-from fitline.methods.robust import CovKind, Sandwich
+from fitline.estimators.degree import choose_degree
+from fitline.estimators.glm.logistic import logistic
+from fitline.estimators.least_squares import least_squares
+from fitline.estimators.ridge import Penalty, check_penalty
+from fitline.inference import comparison
+from fitline.inference.hypotheses import HypothesisTest
+from fitline.inference.linear import DegreeTrial
+from fitline.inference.notes import warnings_of
+from fitline.inference.robust import CovKind, Sandwich
 from fitline.models.fit import Fit
 from fitline.models.linear import LinearFit
 from fitline.models.logistic import LogisticFit

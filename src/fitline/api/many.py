@@ -11,20 +11,20 @@ from typing import Any, NamedTuple, Unpack, cast
 import numpy as np
 import polars as pl
 
-from fitline.api.opening import open_model
+from fitline.api.model_frame import open_model
 from fitline.errors import DataError, FitlineError, FormulaError, checked_flag
 from fitline.formula import match_name, parse
-from fitline.methods.groups import fit_each_group
-from fitline.methods.responses import Responses, fit_each_response
-from fitline.methods.rolling import Clock, Rolling, roll
-from fitline.methods.spans import span_of
+from fitline.many.fits import STATUSES
+from fitline.many.groups import fit_each_group
+from fitline.many.key_columns import Key, listed_keys, own_values, taken, with_keys
+from fitline.many.keys import series_of_numbers
+from fitline.many.responses import Responses, fit_each_response
+from fitline.many.rolling import Clock, Rolling, roll
+from fitline.many.window_bounds import span_of
 from fitline.moments.design import Design, Missing
-from fitline.moments.fits import STATUSES
-from fitline.moments.key_columns import Key, listed_keys, own_values, taken, with_keys
-from fitline.moments.keys import series_of_numbers
 from fitline.sources import ReadOptions, Role, Source, from_arrays, open_source, with_columns
-from fitline.sources.columns import is_instance, is_ready
-from fitline.sources.memory import Table, as_frame, as_table, mismatched_lengths, shared_index
+from fitline.sources.memory.columns import is_instance, is_ready
+from fitline.sources.memory.frames import Table, as_frame, as_table, mismatched_lengths, shared_index
 from fitline.sources.partitioned import is_dask
 
 _STAND_IN = "(response)"

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitline.api.opening import open_model
+from fitline.api.model_frame import open_model
+from fitline.estimators.least_squares import moments_of
 from fitline.kernels.program import Program, matrix_table
 from fitline.kernels.sums import sum_products
-from fitline.methods.least_squares import moments_of
 from fitline.models.linear import LinearFit
 from fitline.moments.design import Design
 from fitline.moments.selection import Selection
 from fitline.moments.solution import PROMISED_ERROR, Solution
 from fitline.moments.summary import Moments, Tally
-from fitline.sources.arrays import few_numbers
+from fitline.sources.memory.arrays import few_numbers
 
 WIDEST = 40
 

@@ -12,7 +12,7 @@ from fitline.cli.flags import JSON, LEVEL, OUTPUT, READING, refuse_if_given
 if TYPE_CHECKING:
     import polars as pl
 
-    from fitline.methods.per_row import PerRow
+    from fitline.inference.per_row import PerRow
     from fitline.moments.reading import Reading
 
 
@@ -39,7 +39,7 @@ def predict(model_path: str, files: tuple[str, ...], interval: Any, **flags: Any
     from fitline.cli.inputs import opened
     from fitline.cli.tables import check_output, write_table
     from fitline.formula import match_name
-    from fitline.methods.prediction import Intervals, Predictions
+    from fitline.inference.prediction import Intervals, Predictions
     from fitline.models.saving import load
 
     if not interval:
@@ -84,7 +84,7 @@ def calibrate(model_path: str, files: tuple[str, ...], replicates: int, **flags:
     from fitline.cli.inputs import opened
     from fitline.cli.tables import check_output, write_table
     from fitline.formula import match_name
-    from fitline.methods.calibration import Calibration
+    from fitline.line.calibration import Calibration
     from fitline.models.linear import LinearFit
     from fitline.models.saving import load
 
@@ -132,7 +132,7 @@ def _beside(frame: pl.DataFrame, columns: dict[str, Any]) -> pl.DataFrame:
     """A new column never replaces one of the input's."""
     import polars as pl
 
-    from fitline.sources.arrays import unused_name
+    from fitline.sources.memory.arrays import unused_name
 
     return frame.with_columns(
         pl.Series(unused_name(name, frame.columns), values) for name, values in columns.items()

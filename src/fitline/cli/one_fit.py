@@ -94,7 +94,7 @@ def _write_files(model: Any, source: Source, asked: dict[str, Any], flags: dict[
     if "diagnostics" in asked:
         from fitline.cli.applying import rows_with
         from fitline.cli.tables import check_output, write_table
-        from fitline.methods.diagnostics import Influence
+        from fitline.inference.diagnostics import Influence
 
         check_output(asked["diagnostics"])
         influence = Influence(model)

@@ -18,7 +18,7 @@ def points_at(model: Any, texts: tuple[str, ...], flags: dict[str, Any]) -> Sour
 def predictions_at(model: Any, texts: tuple[str, ...], flags: dict[str, Any]) -> Any:
     import polars as pl
 
-    from fitline.sources.arrays import unused_name
+    from fitline.sources.memory.arrays import unused_name
 
     # A new observation's weight is not known, so a weighted fit has only the interval for the mean.
     kind = "confidence" if model.design.weights else model.INTERVAL_KINDS[0]

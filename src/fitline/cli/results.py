@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from fitline.cli.console import strict_json
-from fitline.methods.estimates import Estimates
+from fitline.inference.estimates import Estimates
 from fitline.models.fit import Fit
 from fitline.show.summary import summary_text
 from fitline.show.text import aligned, cell_text, p_value, printable

@@ -9,7 +9,7 @@ from fitline.kernels import program as layout
 from fitline.kernels.basis import choose_basis, scales_held, set_exponents
 from fitline.kernels.combinations import form_stand_in
 from fitline.kernels.jit import Kernel, helper
-from fitline.kernels.line import is_plain_line, sum_line
+from fitline.kernels.line_sums import is_plain_line, sum_line
 from fitline.kernels.products import EXACT, ROUGH, error_of_sums, slot_of_column, sum_dense, sum_sparse
 from fitline.kernels.program import Program
 from fitline.kernels.tile import (

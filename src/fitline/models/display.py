@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fitline.errors import DataError
-from fitline.methods.fitted_rows import FittedRows
+from fitline.inference.fitted_rows import FittedRows
 from fitline.models import new_rows
 from fitline.models.fit import Fit
 from fitline.moments.merging import merge

@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
 
 from fitline.errors import FitlineError
+from fitline.inference import diagnostics, hypotheses
+from fitline.inference.estimates import Estimates
+from fitline.inference.fitted_rows import FittedRows
+from fitline.inference.hypotheses import HypothesisTest
+from fitline.inference.prediction import IntervalKind, Intervals, Predictions
 from fitline.kernels.vector import Array
-from fitline.methods import diagnostics, hypotheses
-from fitline.methods.estimates import Estimates
-from fitline.methods.fitted_rows import FittedRows
-from fitline.methods.hypotheses import HypothesisTest
-from fitline.methods.prediction import IntervalKind, Intervals, Predictions
 from fitline.models import new_rows
 from fitline.moments.summary import Moments
 from fitline.sources import ReadOptions, Source, with_columns

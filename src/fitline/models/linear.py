@@ -8,12 +8,13 @@ from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from fitline.errors import FitlineError
+from fitline.estimators import least_squares
+from fitline.estimators.ridge import RidgeSolution
+from fitline.inference import diagnostics, hypotheses
+from fitline.inference.checks import Checks, check
+from fitline.inference.estimates import Covariance
+from fitline.inference.linear import DegreeTrial, LinearResults
 from fitline.kernels.vector import Array
-from fitline.methods import diagnostics, hypotheses, least_squares
-from fitline.methods.checks import Checks, check
-from fitline.methods.estimates import Covariance
-from fitline.methods.linear import DegreeTrial, LinearResults
-from fitline.methods.ridge import RidgeSolution
 from fitline.models import new_rows
 from fitline.models.display import Displays, own_rows
 from fitline.models.line import LineVerbs

@@ -9,10 +9,10 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from fitline.errors import DataError, FitlineError
+from fitline.estimators.glm.logistic import Converged, LogisticResults
+from fitline.inference.auc import Auc, area_under_curve
+from fitline.inference.estimates import Covariance
 from fitline.kernels.vector import Array
-from fitline.methods.auc import Auc, area_under_curve
-from fitline.methods.estimates import Covariance
-from fitline.methods.logistic import Converged, LogisticResults
 from fitline.models.display import Displays
 from fitline.moments.rows import Rows, as_floats
 from fitline.moments.summary import Moments

@@ -12,8 +12,8 @@ from fitline.errors import FitlineError, FormulaError
 from fitline.formula import Plan, match_name
 from fitline.moments.design import Design
 from fitline.sources import ReadOptions, Source, from_arrays, open_source, with_columns
-from fitline.sources.columns import is_instance
-from fitline.sources.memory import as_table
+from fitline.sources.memory.columns import is_instance
+from fitline.sources.memory.frames import as_table
 from fitline.sources.options import check_options
 
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from fitline.errors import FitlineError, ModelFileError
-from fitline.methods.auc import Auc
-from fitline.methods.estimates import Covariance
-from fitline.methods.linear import DegreeTrial
-from fitline.methods.logistic import Converged
-from fitline.methods.ridge import RidgeSolution
+from fitline.estimators.glm.logistic import Converged
+from fitline.estimators.ridge import RidgeSolution
+from fitline.inference.auc import Auc
+from fitline.inference.estimates import Covariance
+from fitline.inference.linear import DegreeTrial
 from fitline.models.fields import Fields
 from fitline.models.fit import Fit
 from fitline.models.linear import LinearFit

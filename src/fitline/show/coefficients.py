@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitline.errors import DataError
+from fitline.inference.distributions import critical_t
 from fitline.kernels.vector import Array
-from fitline.methods.distributions import critical_t
 from fitline.show.figures import BLUE, COLOURS, GREY, label, legend, new_axes, short, show_dates
 from fitline.show.scatter import key
 

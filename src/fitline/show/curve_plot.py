@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitline.errors import FitlineError
+from fitline.estimators.glm.logistic import LogisticResults
+from fitline.inference.estimates import Estimates
+from fitline.inference.prediction import IntervalKind, Intervals, Predictions
 from fitline.kernels.vector import Array
-from fitline.methods.cloud import Cloud, Points
-from fitline.methods.estimates import Estimates
-from fitline.methods.line import figures_of
-from fitline.methods.logistic import LogisticResults
-from fitline.methods.prediction import IntervalKind, Intervals, Predictions
-from fitline.methods.residual_views import shares_of_events
-from fitline.methods.views import Curves
-from fitline.moments.figures import as_float
+from fitline.line.straight import figures_of
 from fitline.moments.rows import Rows
+from fitline.moments.textbook import as_float
 from fitline.show import figures
 from fitline.show.figures import BLUE, COLOURS, GREEN, INK, MARKERS, VERMILION, short
+from fitline.show.plot_data.binned_scatter import Cloud, Points
+from fitline.show.plot_data.curves import Curves
+from fitline.show.plot_data.residuals import shares_of_events
 from fitline.show.scatter import draw_cloud, draw_points, key
 from fitline.show.summary import equation
 from fitline.show.text import number, printable

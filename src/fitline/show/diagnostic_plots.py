@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fitline.methods.cloud import Cloud, Points
-from fitline.methods.estimates import Estimates
-from fitline.methods.fitted_rows import FittedRows
-from fitline.methods.logistic import LogisticResults
-from fitline.methods.residual_views import NamedRow, normal_quantiles, residual_views, trend
+from fitline.estimators.glm.logistic import LogisticResults
+from fitline.inference.estimates import Estimates
+from fitline.inference.fitted_rows import FittedRows
 from fitline.show.figures import BLUE, GREY, INK, VERMILION, axes_for, label, legend, short, show_dates
+from fitline.show.plot_data.binned_scatter import Cloud, Points
+from fitline.show.plot_data.residuals import NamedRow, normal_quantiles, residual_views, trend
 from fitline.show.scatter import draw_cloud, draw_points
 
 if TYPE_CHECKING:

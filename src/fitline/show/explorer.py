@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from fitline.methods.cloud import Cloud
-from fitline.methods.distributions import critical_t
-from fitline.methods.line import exact_sse, figures_of
-from fitline.methods.linear import LinearResults
-from fitline.methods.views import Curves
-from fitline.moments.figures import TWO, as_float, root
+from fitline.inference.distributions import critical_t
+from fitline.inference.linear import LinearResults
+from fitline.line.straight import exact_sse, figures_of
+from fitline.moments.textbook import TWO, as_float, root
+from fitline.show.plot_data.binned_scatter import Cloud
+from fitline.show.plot_data.curves import Curves
 from fitline.show.summary import equation_digits
 
 MOST_POINTS = 400

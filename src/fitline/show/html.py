@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from fitline.methods.estimates import Estimates
-from fitline.methods.linear import LinearResults
+from fitline.inference.estimates import Estimates
+from fitline.inference.linear import LinearResults
 from fitline.show import summary
 
 if TYPE_CHECKING:

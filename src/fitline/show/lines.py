@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from fitline.methods.deming import DemingLine
-from fitline.methods.line import ErrorSplit
+from fitline.line.deming import DemingLine
+from fitline.line.straight import ErrorSplit
 from fitline.show.text import aligned, number, printable, wrapped
 
 

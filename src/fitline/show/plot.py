@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitline.errors import FitlineError
-from fitline.methods.cloud import Cloud
-from fitline.methods.distributions import critical_t
-from fitline.methods.estimates import Estimates
-from fitline.methods.fitted_rows import FittedRows
-from fitline.methods.line import require_line
-from fitline.methods.logistic import LogisticResults, probability
-from fitline.methods.views import CURVE_POINTS, Curves, added_variables, against_fitted
+from fitline.estimators.glm.logistic import LogisticResults, probability
+from fitline.inference.distributions import critical_t
+from fitline.inference.estimates import Estimates
+from fitline.inference.fitted_rows import FittedRows
+from fitline.line.straight import require_line
 from fitline.show.curve_plot import CurvePlot, draw_residuals, draw_shares, response_label
 from fitline.show.figures import BLUE, axes_for, label, legend, short
+from fitline.show.plot_data.binned_scatter import Cloud
+from fitline.show.plot_data.curves import CURVE_POINTS, Curves, added_variables, against_fitted
 from fitline.show.scatter import draw_cloud
 from fitline.show.text import number
 from fitline.sources import Source

@@ -9,13 +9,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from fitline.errors import DataError, FitlineError
-from fitline.methods.checks import check
-from fitline.methods.cloud import Cloud
-from fitline.methods.estimates import Estimates
-from fitline.methods.fitted_rows import FittedRows
-from fitline.methods.line import is_plain_line
-from fitline.methods.linear import LinearResults
-from fitline.methods.views import Curves
+from fitline.inference.checks import check
+from fitline.inference.estimates import Estimates
+from fitline.inference.fitted_rows import FittedRows
+from fitline.inference.linear import LinearResults
+from fitline.line.straight import is_plain_line
 from fitline.output import whole_file
 from fitline.show import figures
 from fitline.show.curve_plot import CurvePlot
@@ -23,6 +21,8 @@ from fitline.show.diagnostic_plots import TITLES, plot_diagnostics
 from fitline.show.explorer import explorer_values
 from fitline.show.html import render, summary_values
 from fitline.show.plot import panel_columns, panels_caption, plot
+from fitline.show.plot_data.binned_scatter import Cloud
+from fitline.show.plot_data.curves import Curves
 from fitline.show.sentence import in_words
 from fitline.show.steps import explain
 from fitline.show.steps.document import Name

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from fitline.kernels.vector import Array
-from fitline.methods.cloud import Cloud, Points
 from fitline.show.figures import GREY
+from fitline.show.plot_data.binned_scatter import Cloud, Points
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist

@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from fitline.methods.estimates import Estimates
-from fitline.methods.line import is_line
-from fitline.methods.linear import LinearResults
-from fitline.methods.logistic import LogisticResults
+from fitline.estimators.glm.logistic import LogisticResults
+from fitline.inference.estimates import Estimates
+from fitline.inference.linear import LinearResults
+from fitline.line.straight import is_line
 from fitline.show.text import number
 
 

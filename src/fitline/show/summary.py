@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from fitline.methods.estimates import Estimates
-from fitline.methods.linear import LinearResults
-from fitline.methods.logistic import LogisticResults
+from fitline.estimators.glm.logistic import LogisticResults
+from fitline.inference.estimates import Estimates
+from fitline.inference.linear import LinearResults
 from fitline.moments.solution import PROMISED_DIGITS
 from fitline.show.text import aligned, number, p_value, printable, wrapped
 

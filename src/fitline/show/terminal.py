@@ -6,12 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
+from fitline.inference.estimates import Estimates
+from fitline.inference.fitted_rows import FittedRows
+from fitline.inference.prediction import Predictions
 from fitline.kernels.vector import Array
-from fitline.methods.estimates import Estimates
-from fitline.methods.fitted_rows import FittedRows
-from fitline.methods.prediction import Predictions
-from fitline.methods.views import Curves
 from fitline.show.figures import short
+from fitline.show.plot_data.curves import Curves
 from fitline.show.text import number, width_of
 from fitline.sources import Source
 

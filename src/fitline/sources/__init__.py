@@ -1,9 +1,9 @@
 """Anything a user passes as data, coerced in one place to batches of named columns."""
 
-from fitline.sources.arrays import from_arrays
 from fitline.sources.attached import with_columns
 from fitline.sources.batch import Batch, Column, Labels, Level, Numbers
-from fitline.sources.columns import to_column
+from fitline.sources.memory.arrays import from_arrays
+from fitline.sources.memory.columns import to_column
 from fitline.sources.opening import open_source
 from fitline.sources.options import Progress, ReadOptions
 from fitline.sources.source import Kind, Role, Source

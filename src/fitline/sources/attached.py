@@ -9,11 +9,11 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.sources.batch import Batch
-from fitline.sources.columns import to_column
-from fitline.sources.memory import Table, length_of, shared_index
+from fitline.sources.memory.columns import to_column
+from fitline.sources.memory.frames import Table, length_of, shared_index
 from fitline.sources.partitioned import Partitioned
 from fitline.sources.source import Kind, Role, Source, T
-from fitline.sources.spelling import quoted
+from fitline.sources.text.spelling import quoted
 
 if TYPE_CHECKING:
     import polars as pl

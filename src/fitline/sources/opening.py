@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Unpack
 
 from fitline.errors import DataError
-from fitline.sources.columns import is_instance
-from fitline.sources.memory import as_table, length_of, unique_names
+from fitline.sources.memory.columns import is_instance
+from fitline.sources.memory.frames import as_table, length_of, unique_names
 from fitline.sources.options import Progress, ReadOptions, check_options
 from fitline.sources.partitioned import Partitioned, is_dask
 from fitline.sources.source import Source
@@ -37,7 +37,7 @@ def open_source(
     if is_dask(data) and hasattr(data, "columns") and data.ndim == 2:
         return Partitioned([(unique_names(data.columns), data)], options)
     if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
-        from fitline.sources.files import Files
+        from fitline.sources.files.paths import Files
 
         return Files([data] if _is_path(data) else data, mentioned, options, progress, every_row)
     if isinstance(data, list | tuple) and data and all(map(_is_record, data)):

@@ -10,13 +10,13 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.sources.batch import Batch, Labels, Numbers
-from fitline.sources.cells import CellReader, sample_of
-from fitline.sources.columns import in_role, is_blank, kind_of, store
-from fitline.sources.memory import Table, length_of, no_such_column, rows_from, table_of_columns
+from fitline.sources.memory.columns import in_role, is_blank, kind_of, store
+from fitline.sources.memory.frames import Table, length_of, no_such_column, rows_from, table_of_columns
 from fitline.sources.options import ReadOptions
 from fitline.sources.source import Kind, Role, Source, T
-from fitline.sources.spelling import column_kind, quoted
 from fitline.sources.stream import ROLE_OF_KIND
+from fitline.sources.text.cells import CellReader, sample_of
+from fitline.sources.text.spelling import column_kind, quoted
 
 # A frame, series, array or scalar, and the names of its columns.
 Group: TypeAlias = tuple[Sequence[str], Any]

@@ -10,12 +10,12 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from fitline.sources.batch import Batch, Labels, Numbers
-from fitline.sources.cells import CellReader, Cells, Locate
-from fitline.sources.columns import in_role, is_blank, is_instance, kind_of, store
-from fitline.sources.last_row import LastRow
-from fitline.sources.memory import as_frame, no_such_column
+from fitline.sources.files.last_row import LastRow
+from fitline.sources.memory.columns import in_role, is_blank, is_instance, kind_of, store
+from fitline.sources.memory.frames import as_frame, no_such_column
 from fitline.sources.options import Progress, ReadOptions
 from fitline.sources.source import Kind, Role, Source
+from fitline.sources.text.cells import CellReader, Cells, Locate
 
 if TYPE_CHECKING:
     import polars as pl

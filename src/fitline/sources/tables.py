@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from fitline.errors import DataError
 from fitline.forking import require_polars
-from fitline.sources.ahead import WORTH_A_THREAD
-from fitline.sources.cells import CellReader
-from fitline.sources.memory import Table, as_table, no_such_column, rows_from
+from fitline.sources.memory.frames import Table, as_table, no_such_column, rows_from
+from fitline.sources.prefetch import WORTH_A_THREAD
 from fitline.sources.stream import Part, Piece
+from fitline.sources.text.cells import CellReader
 
 if TYPE_CHECKING:
     import polars as pl

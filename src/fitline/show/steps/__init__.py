@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from fitline.methods.fitted_rows import FittedRows
-from fitline.methods.line import is_plain_line
-from fitline.methods.linear import LinearResults
-from fitline.methods.working import work
+from fitline.inference.fitted_rows import FittedRows
+from fitline.inference.linear import LinearResults
+from fitline.line.straight import is_plain_line
+from fitline.line.worked_example import work
 from fitline.show.steps.document import Explanation
 from fitline.show.steps.general import GeneralSteps
 from fitline.show.steps.line import LineSteps

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 
-from fitline.methods.working import MOST_TERMS, Working
+from fitline.line.worked_example import MOST_TERMS, Working
 from fitline.show.steps.document import Block, Formulas, Name, Prose, Step, Table
 from fitline.show.steps.numerals import Numerals, digits_lost
 from fitline.show.steps.shared import DATA_DIGITS, Steps

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 
-from fitline.methods.working import Working, without_dust
-from fitline.moments.figures import Figures, root
+from fitline.line.worked_example import Working, without_dust
+from fitline.moments.textbook import Figures, root
 from fitline.show.steps.document import Block, Formulas, Name, Prose, Step
 from fitline.show.steps.numerals import FEWEST_DIGITS, Numerals, digits_lost
 from fitline.show.steps.shared import DATA_DIGITS, Steps

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from fitline.methods.working import WorkedPoint, WorkedRow, Working
+from fitline.line.worked_example import WorkedPoint, WorkedRow, Working
 from fitline.show.steps.document import Block, Formulas, Name, Prose, Step, Table
 from fitline.show.steps.numerals import FEWEST_DIGITS, Numerals, decimal, digits_lost
 from fitline.show.summary import equation_digits

@@ -1,0 +1,114 @@
+"""Ridge regression: least squares with a penalty added to the sums, chosen if asked by cross-validation."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from numbers import Real
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from fitline.errors import FitlineError
+from fitline.inference.estimates import Covariance
+from fitline.kernels import matrices
+from fitline.kernels.program import SHIFT
+from fitline.kernels.vector import Array
+from fitline.moments.merging import added
+from fitline.moments.solution import Solution, scaled_up
+from fitline.moments.summary import Moments
+
+Penalty: TypeAlias = float | Literal["auto"]
+
+# A scaled penalty this large already takes its coefficient to zero, and a larger one would overflow.
+LARGEST_PENALTY = 2.0**800
+
+
+def check_penalty(ridge: object, *, auto: bool = True) -> None:
+    is_size = ridge is not True and isinstance(ridge, Real) and 0 <= float(ridge) < math.inf
+    if not (is_size or (auto and isinstance(ridge, str) and ridge == "auto")):
+        choices = 'a number, 0 or more, or "auto"' if auto else "a number, 0 or more"
+        raise FitlineError(f"ridge must be {choices}, not {ridge!r}.")
+
+
+class RidgeSolution(Solution):
+    """Minimises the SSE plus `penalty` times the sum of the squared coefficients, the intercept's aside."""
+
+    def __init__(self, moments: Moments, penalty: Penalty, *, auto: bool = False) -> None:
+        """`auto` says that a given penalty was once chosen automatically."""
+        self.moments = moments = moments.unrefined()
+        self.asked: Penalty = "auto" if auto else penalty
+        self.penalty = _by_cross_validation(self.unpenalised) if penalty == "auto" else float(penalty)
+        self._penalties = _scaled_penalties(moments, self.penalty)
+        super().__init__(_penalised(moments, self._penalties), penalised=True)
+        self.moments = moments
+        total = self.scaled_sse + self.scaled_explained
+        residual = self.combinations([len(self.selection.names)])
+        self.scaled_sse = max(float(matrices.congruent(residual, self.selected_sums)[0, 0, 0]), 0.0)
+        self.scaled_explained = max(total - self.scaled_sse, 0.0)
+
+    @cached_property
+    def unpenalised(self) -> Solution:
+        return Solution(self.moments)
+
+    @property
+    def df_resid(self) -> float:
+        """The observations less the trace of the hat matrix."""
+        shrinkage = (self.loadings**2).sum(axis=0) @ self._penalties[:-1]
+        return self.moments.tally.n - self.rank + float(shrinkage)
+
+    def covariance(self) -> Covariance:
+        chosen = ", chosen by generalised cross-validation" if self.asked == "auto" else ""
+        note = (
+            f"The ridge penalty is {self.penalty:.6g}{chosen}. It biases the coefficients toward zero, so there "
+            "are no standard errors or p-values."
+        )
+        return Covariance("ridge", math.nan, math.nan, (note,))
+
+
+def _scaled_penalties(moments: Moments, penalty: float) -> Array:
+    exponents = moments.layout.exponents(moments.basis)[moments.selection.columns[0]]
+    with np.errstate(over="ignore"):
+        penalties = np.ldexp(penalty, -2 * (exponents + moments.weight_exponent))
+    penalties[: moments.design.plan.intercept] = penalties[-1] = 0.0
+    return np.minimum(penalties, LARGEST_PENALTY)  # type: ignore[no-any-return]
+
+
+def _penalised(moments: Moments, penalties: Array) -> Moments:
+    """The penalty is on the raw coefficients, so it is moved to the moments' origin like any other sums."""
+    selection, columns = moments.selection, moments.selection.columns[0]
+    shifts = matrices.widened(moments.basis[SHIFT])
+    moved, _ = matrices.rebased(matrices.widened(np.diag(penalties)), penalties * 0, selection.steps, shifts)
+    extra = np.zeros_like(moments.sums)
+    extra[:, columns[:, None], columns] = moved
+    sums, slack = added(moments.sums, moments.slack, extra, np.zeros_like(moments.slack))
+    return replace(moments, sums=sums, slack=slack)
+
+
+def _by_cross_validation(plain: Solution) -> float:
+    """The penalty with the least n·SSE / (n − df)² (Golub, Heath and Wahba 1979)."""
+    first, n = int(plain.moments.design.plan.intercept), plain.moments.tally.n
+    # The raw columns along the directions; leaving out the intercept's direction centres them.
+    columns = matrices.product(plain.directions, plain.selected_sums)[0, first:] / plain.lengths[first:, None]
+    for variable, target, source, sign in plain.selection.steps.tolist():
+        columns[:, target] -= sign * plain.moments.basis[SHIFT, variable] * columns[:, source]
+    exponents = plain.exponents[first:-1]
+    unit = max(exponents.tolist(), default=0)
+    axes, singular, _ = np.linalg.svd(np.ldexp(columns[:, first:-1], exponents - unit), full_matrices=False)
+    effects, spectrum = axes.T @ plain.effects[first:], singular**2
+    if not spectrum.any():
+        return 1.0
+
+    def score(log_penalty: float) -> float:
+        shrinkage = 1 / (1 + spectrum * math.exp(-log_penalty))
+        sse = plain.scaled_sse + ((shrinkage * effects) ** 2).sum()
+        return float(sse / (n - plain.rank + shrinkage.sum()) ** 2)
+
+    # The score can have several dips, so a grid is narrowed rather than a slope followed.
+    low, high = math.log(spectrum[spectrum > 0].min()) - 14, math.log(spectrum.max()) + 14
+    for _ in range(5):
+        grid, step = np.linspace(low, high, 101, retstep=True)
+        best = min(grid.tolist(), key=score)
+        low, high = best - step, best + step
+    return scaled_up(math.exp(best), 2 * (unit + plain.weight_exponent))

@@ -1,0 +1,1 @@
+"""What follows from any fit: covariances, tests, intervals and checks."""

@@ -1,0 +1,1 @@
+"""Fits by group, by window and by response, which are solved side by side."""

@@ -1,0 +1,1 @@
+"""What the plots show, worked out with no drawing."""

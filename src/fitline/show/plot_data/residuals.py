@@ -1,0 +1,157 @@
+"""The four scatters by which a fit's residuals are judged, in one pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.errors import FitlineError
+from fitline.estimators.glm.logistic import probability
+from fitline.inference.diagnostics import Influence
+from fitline.inference.estimates import Estimates
+from fitline.inference.fitted_rows import FittedRows
+from fitline.inference.hypotheses import require_covariance
+from fitline.inference.linear import LinearResults
+from fitline.inference.robust import FULL_LEVERAGE
+from fitline.kernels.logit import CERTAIN
+from fitline.kernels.vector import Array
+from fitline.moments import projection
+from fitline.moments.projection import Projection
+from fitline.moments.rows import Rows, as_floats
+from fitline.show.plot_data.binned_scatter import Cloud, Points, merged
+from fitline.show.plot_data.curves import ROWS_AT_A_TIME, clouds_of, require_points
+
+N_NAMED = 3
+MOST_QUANTILES = 2000
+
+
+class Standing(NamedTuple):
+    """How each row stands against the fit."""
+
+    fitted: Array
+    residual: Array
+    leverage: Array
+    standardized: Array
+    cooks: Array
+    ranked: Array  # the residual that goes in the Q-Q plot
+
+
+class NamedRow(NamedTuple):
+    cooks: float
+    where: str
+    places: list[tuple[float, float]]  # in each of the clouds
+
+
+@dataclass(frozen=True)
+class ResidualViews:
+    """`clouds` has residual by fitted, spread by fitted, residual by leverage, and the Q-Q plot's values as y."""
+
+    clouds: list[Cloud]
+    named: list[NamedRow]  # those with the largest Cook's distance
+
+    def join(self, later: ResidualViews) -> ResidualViews:
+        named = sorted(self.named + later.named, key=lambda row: -row.cooks)
+        return ResidualViews(merged(self.clouds, later.clouds), named[:N_NAMED])
+
+
+def residual_views(fit: Estimates, fitted: FittedRows) -> ResidualViews:
+    require_covariance(fit, "A diagnostic plot")
+    standing_of = _linear(fit) if isinstance(fit, LinearResults) else _logistic(fit)
+
+    def look(rows: Rows) -> ResidualViews:
+        row = standing_of(rows)
+        pairs = [
+            (row.fitted, row.residual),
+            (row.fitted, np.sqrt(np.abs(row.standardized))),
+            (row.leverage, row.standardized),
+            (np.zeros(rows.n_rows), row.ranked),
+        ]
+        cooks, named = np.fmax(row.cooks, 0.0), []
+        for _ in range(min(N_NAMED, rows.n_rows)):
+            if cooks[worst := int(cooks.argmax())]:
+                places = [(float(x[worst]), float(y[worst])) for x, y in pairs]
+                named.append(NamedRow(float(cooks[worst]), rows.batch.locate(worst), places))
+                cooks[worst] = 0.0
+        return ResidualViews(clouds_of(rows, pairs), named)
+
+    views = fitted.fold(look, ResidualViews.join, ROWS_AT_A_TIME)
+    require_points(views.clouds[2])
+    return views
+
+
+def _linear(fit: LinearResults) -> Callable[[Rows], Standing]:
+    if not fit.sigma > 0:
+        raise FitlineError("The fit is exact, so there are no residuals to plot.")
+    influence = Influence(fit)
+
+    def standing(rows: Rows) -> Standing:
+        fitted, residual, leverage, standardized, _, cooks = influence(rows)
+        return Standing(fitted, residual, leverage, standardized, cooks, standardized)
+
+    return standing
+
+
+def _logistic(fit: Estimates) -> Callable[[Rows], Standing]:
+    """As in R: Pearson residuals against the log odds, and absolute deviance residuals for the Q-Q plot."""
+    solution = fit.solution
+    project = Projection(solution, projection.fitted(solution), squared=projection.directions(solution))
+
+    def standing(rows: Rows) -> Standing:
+        log_odds, spread = project(rows)
+        signs, weights = 2 * as_floats(rows.variables[-1]) - 1, rows.weighted(np.ones(rows.n_rows))
+        against = np.clip(-signs * log_odds, -CERTAIN, CERTAIN)
+        leverage = weights * spread * probability(against) * probability(-against)
+        room = np.where(1 - leverage < FULL_LEVERAGE, np.nan, 1 - leverage)
+        odds = np.exp(against)
+        pearson = signs * np.sqrt(weights * odds)
+        standardized, deviance = pearson / np.sqrt(room), np.sqrt(2 * weights * np.log1p(odds) / room)
+        cooks = standardized**2 * leverage / (room * solution.rank)
+        return Standing(log_odds, pearson, leverage, standardized, cooks, deviance)
+
+    return standing
+
+
+def normal_quantiles(cloud: Cloud, *, half: bool = False) -> tuple[Array, Array]:
+    """The Q-Q plot of a cloud's y: (normal quantile, value), with the first and last rank of each value."""
+    from scipy import special
+
+    points = cloud.points()
+    values, places = np.unique(points.y, return_inverse=True)
+    ends = np.cumsum(np.bincount(places, points.counts))
+    n = ends[-1]
+    ranks = np.arange(1.0, n + 1) if n <= MOST_QUANTILES else np.unique([ends, np.r_[1.0, ends[:-1] + 1]])
+    offset = 3 / 8 if n <= 10 else 1 / 2  # R's ppoints
+    shares = (ranks - offset) / (n + 1 - 2 * offset)
+    return special.ndtri((1 + shares) / 2 if half else shares), values[np.searchsorted(ends, ranks)]
+
+
+def trend(points: Points) -> tuple[Array, Array]:
+    """A smooth of y on x: the mean under a Gaussian window, which widens where the points are sparse."""
+    x, places = np.unique(points.x, return_inverse=True)
+    counts, totals = np.bincount(places, points.counts), np.bincount(places, points.counts * points.y)
+    if len(x) < 8:
+        return x, totals / counts
+    shares = (np.cumsum(counts) - counts / 2) / counts.sum()
+    first, last = np.interp([0.002, 0.998], shares, x)
+    grid = np.linspace(first, last, 60)
+    at, reach = np.interp(grid, x, shares), max(0.45 * counts.sum() ** -0.2, 0.04)
+    widths = (
+        np.maximum(np.interp(at + reach, shares, x) - np.interp(at - reach, shares, x), np.ptp(grid) / 15) / 2
+    )
+    distances = ((x - grid[:, None]) / widths[:, None]) ** 2
+    windows = np.exp((distances.min(axis=1, keepdims=True) - distances) / 2)
+    return grid, (windows @ totals) / (windows @ counts)
+
+
+def shares_of_events(points: Points, n_bins: int) -> tuple[Array, Array]:
+    """For a 0/1 response: the mean x and the share of ones in bins that hold about equal numbers."""
+    x, places = np.unique(points.x, return_inverse=True)
+    counts, events = np.bincount(places, points.counts), np.bincount(places, points.counts * (points.y > 0.5))
+    _, bins = np.unique(
+        ((np.cumsum(counts) - counts / 2) / counts.sum() * n_bins).astype(int), return_inverse=True
+    )
+    sizes = np.bincount(bins, counts)
+    return np.bincount(bins, counts * x) / sizes, np.bincount(bins, events) / sizes

@@ -1,0 +1,1 @@
+"""Arrays and tables that are already in memory."""

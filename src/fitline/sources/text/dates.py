@@ -1,0 +1,104 @@
+"""Settles what a column of dates leaves unsaid: the order of day, month and year, and the century."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from fitline.errors import DataError
+from fitline.sources.options import ReadOptions, spelled
+from fitline.sources.text import parsing, spelling
+from fitline.sources.text.spelling import quoted
+
+if TYPE_CHECKING:
+    from fitline.sources.text.cells import Locate
+
+_FIRST_PART = {"dmy": "day", "mdy": "month", "ymd": "year"}
+_POSIX_FIRST_YEAR = 1969
+# Two-digit years that spread further than this may as well lie on both sides of 1969.
+_LONGEST_PLAIN_SPAN = 60 * 366 * parsing.MICROSECONDS_PER_DAY
+
+
+class DateReader:
+    def __init__(self, name: str, options: ReadOptions) -> None:
+        self._name = name
+        self._order: str | None = options.get("dates")
+        self._first_year = options.get("first_year")
+        self._deciding_cell: str | None = None
+        self._extremes: list[tuple[int, str]] = []
+
+    def read(self, cells: pl.Series, whole_column: Iterable[pl.Series], locate: Locate) -> pl.Series:
+        """Microseconds since 1970. `whole_column` starts with `cells`, and is read only as far as needed."""
+        ticks = self._ticks(cells, self._order or self._find_order(cells, whole_column, locate))
+        if self._first_year is None:
+            self._check_century(cells, ticks, locate)
+        return ticks
+
+    def conflict(self, cell: str) -> str | None:
+        """Why a cell is not read, if it is a date in another order than the column's."""
+        alone = pl.Series([cell.strip()])
+        fitting = [order for order in _FIRST_PART if not self._ticks(alone, order).has_nulls()]
+        if not fitting or self._order not in _FIRST_PART:
+            return None
+        reason = self._deciding_cell or spelled("dates", self._order)
+        return (
+            f"which has the {_FIRST_PART[fitting[0]]} first, but {reason} puts the {_FIRST_PART[self._order]} "
+            "first. Write all the column's dates in one order, best as in 2024-01-31."
+        )
+
+    def _ticks(self, cells: pl.Series, order: str) -> pl.Series:
+        return parsing.spelled_dates(cells, order, self._first_year or _POSIX_FIRST_YEAR)
+
+    def _find_order(self, cells: pl.Series, whole_column: Iterable[pl.Series], locate: Locate) -> str:
+        orders = list(_FIRST_PART)
+        if not cells.str.contains(spelling.DATE_IN_ANY_ORDER).any():
+            return orders[0]
+        for part in whole_column:
+            orders = self._likeliest(orders, part.filter(part.str.contains(spelling.DATE_IN_ANY_ORDER)))
+            if len(orders) == 1:
+                self._order = orders[0]
+                if self._deciding_cell and len(rows := (cells == self._deciding_cell).arg_true()):
+                    self._deciding_cell = f"{quoted(self._deciding_cell)} at {locate(rows[0])}"
+                elif self._deciding_cell:
+                    self._deciding_cell = quoted(self._deciding_cell)
+                return self._order
+        first, *others = (self._ticks(cells, order) for order in orders)
+        differing = [row for other in others for row in (first != other).arg_true().head(1)]
+        if not differing:
+            return orders[0]
+        row = min(differing)
+        raise DataError(
+            f"Column {quoted(self._name)} is ambiguous: {quoted(cells[row])} at {locate(row)} could have the "
+            f"{' or the '.join(_FIRST_PART[order] for order in orders)} first, and no other cell decides. "
+            f"Say which with {' or '.join(spelled('dates', order) for order in orders)}."
+        )
+
+    def _likeliest(self, orders: list[str], cells: pl.Series) -> list[str]:
+        """The orders that read all these cells; or, if the cells contradict each other, the one that reads most."""
+        fits = pl.DataFrame({order: self._ticks(cells, order).is_not_null() for order in orders})
+        is_date = fits.select(pl.any_horizontal(orders)).to_series()
+        fits, cells = fits.filter(is_date), cells.filter(is_date)
+        best = [order for order in orders if fits[order].all()] or [
+            max(orders, key=lambda order: (fits[order].sum(), fits[order].arg_min()))
+        ]
+        n_fitting = fits.sum_horizontal().filter(fits[best[0]])
+        if len(n_fitting):
+            self._deciding_cell = cells.filter(fits[best[0]])[n_fitting.arg_min() or 0]
+        return best
+
+    def _check_century(self, cells: pl.Series, ticks: pl.Series, locate: Locate) -> None:
+        rows = (ticks.is_not_null() & ~cells.str.contains("^[^:]*[0-9]{4}")).arg_true()
+        if rows.is_empty():
+            return
+        short = ticks.gather(rows)
+        ends = (rows[short.arg_min() or 0], rows[short.arg_max() or 0])
+        seen = self._extremes + [(ticks[row], f"{quoted(cells[row])} at {locate(row)}") for row in ends]
+        earliest, latest = self._extremes = [min(seen), max(seen)]
+        if latest[0] - earliest[0] > _LONGEST_PLAIN_SPAN:
+            raise DataError(
+                f"Column {quoted(self._name)} has two-digit years of unclear century: {earliest[1]} would come "
+                f"over 60 years before {latest[1]}. Say where their hundred years begin, as in "
+                f"{spelled('first_year', 1930)}, or write the years in full."
+            )
