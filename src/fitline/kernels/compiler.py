@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import cache
-from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
@@ -17,15 +15,11 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from fitline.kernels import intrinsics, jit  # noqa: F401
+from fitline.kernels.digest import digest_of
 
 # No `fastmath`, which erases the error terms, and no `parallel`, which is unsafe under fork.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 SECONDS_BEFORE_NOTICE = 1.0
-
-# Numba's cache misses an edit to a helper in another file, so each cached name carries all the files' digest.
-_DIGEST = hashlib.sha256(
-    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
-).hexdigest()
 
 
 @cache
@@ -55,7 +49,7 @@ def _compile_or_load(source: Callable[..., Any], kinds: tuple[Any, ...]) -> Call
         while jit.helpers:
             function, inline = jit.helpers.pop()
             register_jitable(forceinline=inline, **OPTIONS)(function)
-        source.__qualname__ = f"{source.__name__}_{_DIGEST[:12]}"
+        source.__qualname__ = f"{source.__name__}_{digest_of(source.__module__, __name__)}"
         try:
             return _compile(source, kinds, keep=True)
         except (RuntimeError, OSError):  # no folder can be written, or the disk is full
