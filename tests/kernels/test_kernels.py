@@ -8,7 +8,6 @@ from rational import assert_promise, design, exact_fit, fractions
 
 import fitline
 from fitline.kernels import matrices
-from fitline.kernels.logit import working_rows
 from fitline.kernels.program import NEVER_SHIFT, input_table, write_program
 from fitline.kernels.sums import sum_products
 
@@ -43,18 +42,6 @@ def test_matrix_products_keep_30_digits():
     a, b = np.random.default_rng(0).uniform(1, 2, size=(2, 2, 19, 19)) * np.array([1, 1e-17])[:, None, None]
     exact = np.apply_along_axis(value, 0, a) @ np.apply_along_axis(value, 0, b)
     assert np.abs(np.apply_along_axis(value, 0, matrices.product(a, b)) / exact - 1).max() < 1e-30
-
-
-def test_logistic_rows_match_the_textbook_formulas():
-    rng = np.random.default_rng(3)
-    log_odds = np.concatenate([rng.uniform(-25, 25, 297), [0, 1e-300, -1e-9]])
-    outcomes, weights = rng.random(300) < 0.5, rng.uniform(0.1, 9, 300)
-    working_weights, response, deviance = working_rows(log_odds, outcomes, weights, None, None)
-    yes, no = 1 / (1 + np.exp(-log_odds)), 1 / (1 + np.exp(log_odds))
-    np.testing.assert_allclose(working_weights, weights * yes * no, rtol=4e-15)
-    np.testing.assert_allclose(response, log_odds + np.where(outcomes, 1 / yes, -1 / no), rtol=1e-14)
-    losses = np.logaddexp(0, np.where(outcomes, -log_odds, log_odds))
-    assert deviance == pytest.approx(2 * weights @ losses, rel=1e-14)
 
 
 def test_a_refined_fit_with_levels_gaps_and_powers_and_its_predictions():

@@ -17,6 +17,7 @@ from fitline.kernels.vector import (
     higher_peak,
     lanes,
     load,
+    multiply_add,
     peak_of,
     splat,
     store,
@@ -52,7 +53,7 @@ def rounded_to_double(running: Triple) -> Double:
 @inlined
 def add_value(running: Triple, factor: Double, value: Double, precision: int) -> Triple:
     if precision == SINGLE:
-        return fma(factor[0], value[0], running[0]), running[1], running[2]
+        return multiply_add(factor[0], value[0], running[0]), running[1], running[2]
     if precision == TRIPLE:
         return add_exactly(running, factor, value)
     part, part_rest = double.loose_product(factor, value)
@@ -98,8 +99,11 @@ def four_combinations_at(tile: Tile, high: Pointer, reach: int, row: int) -> tup
     a = b = c = d = splat(0.0)
     for column in range(reach):
         factor, values = splat(high[column]), at(high_of(tile, tile.dense[column]), row)
-        a, b = fma(factor, load(values, 0), a), fma(factor, load(values, lanes()), b)
-        c, d = fma(factor, load(values, 2 * lanes()), c), fma(factor, load(values, 3 * lanes()), d)
+        a, b = multiply_add(factor, load(values, 0), a), multiply_add(factor, load(values, lanes()), b)
+        c, d = (
+            multiply_add(factor, load(values, 2 * lanes()), c),
+            multiply_add(factor, load(values, 3 * lanes()), d),
+        )
     return a, b, c, d
 
 

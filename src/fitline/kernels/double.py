@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from fitline.kernels.jit import inlined
-from fitline.kernels.vector import Pointer, Real, fma, select, sqrt
+from fitline.kernels.vector import Pointer, Real, fma, multiply_add, select, sqrt
 
 Double: TypeAlias = tuple[Real, Real]
 
@@ -40,7 +40,7 @@ def add(a: Double, b: Double) -> Double:
 def loose_product(a: Double, b: Double) -> Double:
     """A product that is not normalised, which costs nothing if it is added to something next."""
     high = a[0] * b[0]
-    return high, fma(a[1], b[0], fma(a[0], b[1], fma(a[0], b[0], -high)))
+    return high, multiply_add(a[1], b[0], multiply_add(a[0], b[1], fma(a[0], b[0], -high)))
 
 
 @inlined

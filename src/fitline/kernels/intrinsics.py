@@ -254,6 +254,12 @@ def _exponent_of(builder: Any, value: Any) -> Any:
     return builder.sub(builder.lshr(builder.bitcast(value, INT64), INT64(52)), INT64(1023))
 
 
+def _exponents_of(builder: Any, values: Any) -> Any:
+    biased = builder.lshr(builder.bitcast(values, INT64S), ir.Constant(INT64S, [52] * LANES))
+    as_floats = builder.sitofp(builder.trunc(biased, INT32S), DOUBLES)
+    return builder.fsub(as_floats, ir.Constant(DOUBLES, [1023.0] * LANES))
+
+
 FLOAT, INT, NONE, FLOATS = types.float64, types.int64, types.none, CPointer(types.float64)
 ARRAY_DATA = 4  # the place of `data` in Numba's array structure
 
@@ -289,6 +295,7 @@ _define(vector.read, _fixed(UniTuple(VECTOR, 2), INT, INT, INT, INT), _read)
 _define(vector.prefetch, _fixed(NONE, INT), _prefetch)
 _define(vector.address_of, lambda start: (INT, start), lambda b, start: b.ptrtoint(start, INT64))
 _define(vector.fma, _widest, partial(_math, "fma"))
+_define(vector.multiply_add, _widest, partial(_math, "fma"))
 _define(vector.sqrt, _widest, partial(_math, "sqrt"))
 _define(vector.select, _select_types, ir.IRBuilder.select)
 _define(vector.any_lane, lambda condition: (types.boolean, condition), _any_lane)
@@ -305,3 +312,4 @@ _define(vector.total, _fixed(FLOAT, VECTOR), partial(_across_lanes, ir.IRBuilder
 _define(vector.power_of_two, _fixed(FLOAT, FLOAT), _power_of_two)
 _define(vector.powers_of_two, _fixed(VECTOR, VECTOR), _power_of_two)
 _define(vector.exponent_of, _fixed(INT, FLOAT), _exponent_of)
+_define(vector.exponents_of, _fixed(VECTOR, VECTOR), _exponents_of)

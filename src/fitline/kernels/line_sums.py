@@ -16,10 +16,10 @@ from fitline.kernels.vector import (
     Pointer,
     Real,
     at,
-    fma,
     highest,
     lanes,
     larger,
+    multiply_add,
     prefetch,
     read,
     smaller,
@@ -50,7 +50,7 @@ def is_plain_line(tile: Tile) -> bool:
 @inlined
 def _shifted(address: int, row: int, one: Real, origin: float) -> Real:
     prefetch(address + 8 * row + BYTES_AHEAD)
-    return fma(read(address + 8 * row, 8, FLOAT64, lanes())[0], one, -origin)
+    return multiply_add(read(address + 8 * row, 8, FLOAT64, lanes())[0], one, -origin)
 
 
 @inlined

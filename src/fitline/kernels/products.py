@@ -20,6 +20,7 @@ from fitline.kernels.vector import (
     fma,
     lanes,
     load,
+    multiply_add,
     prefetch,
     splat,
     total,
@@ -47,12 +48,12 @@ def start_of_sum(left_peak: float, right_peak: float, rows: int) -> float:
 @inlined
 def add_product(running: Double, a: Double, b: Double, way: int) -> Double:
     """Add a product in four operations. The high part outweighs it, so `running[0] - high` is exact."""
-    high = fma(a[0], b[0], running[0])
     if way == ROUNDED:
-        return high, running[1]
+        return multiply_add(a[0], b[0], running[0]), running[1]
+    high = fma(a[0], b[0], running[0])
     lost = fma(a[0], b[0], running[0] - high)
     if way == OF_DOUBLES:
-        lost = fma(a[0], b[1], fma(a[1], b[0], lost))
+        lost = multiply_add(a[0], b[1], multiply_add(a[1], b[0], lost))
     return high, running[1] + lost
 
 
