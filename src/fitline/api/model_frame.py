@@ -42,7 +42,7 @@ def open_model(
         formula = parse(x)
         named = [*keys, *(values for values in per_row.values() if isinstance(values, str))]
         source = open_source(_data_of(y, data), mentioned=(*formula.mentioned, *named), **options)
-        exclude = [match_name(name, source.names) for name in named]
+        exclude = [*source.row_labels, *(match_name(name, source.names) for name in named)]
         plan = _with_options(
             bind(formula, source.names, source.kind, exclude=exclude), source, degree, intercept
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Literal, TypeAlias
 
@@ -23,6 +23,20 @@ class Design:
     classes: tuple[Level, Level] | None = None  # the labels that a response codes as 0 and 1
     # If not, a row with a negative weight or an undefined transform is made infinite, and spoils only its own fits.
     refuses_rows: bool = True
+    notes: tuple[str, ...] = ()  # what the source had to say of its rows
+    incomplete: tuple[str, ...] | None = None  # the columns seen to have missing values, if that is tracked
+
+    def merged(self, later: Design) -> Design:
+        """This design, with what was found in later rows too."""
+        if later is self:
+            return self
+        incomplete = self.incomplete
+        if incomplete is not None and later.incomplete:
+            incomplete = tuple(name for name in self.roles if name in (*incomplete, *later.incomplete))
+        notes = tuple(dict.fromkeys(self.notes + later.notes))
+        if (notes, incomplete) == (self.notes, self.incomplete):
+            return self
+        return replace(self, notes=notes, incomplete=incomplete)
 
     @cached_property
     def response(self) -> Expression:

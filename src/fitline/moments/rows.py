@@ -104,6 +104,14 @@ class Rows:
             return DataError("The values are too large to subtract in float64. Use larger units.")
         return _infinite(min(found)[1], self.batch, min(found)[0])
 
+    def design_with_gaps(self) -> Design:
+        """The design, naming the columns in which these rows have missing values."""
+        design = self.design
+        if design.incomplete is None:
+            return design
+        found = tuple(name for name in design.roles if _has_missing(self.batch.columns[name]))
+        return design.merged(replace(design, incomplete=found))
+
     def missing_value(self) -> DataError:
         found = []
         for name in self.design.roles:
@@ -130,6 +138,8 @@ def prepare(
     Without `response`, only the predictors are read.
     """
     plan = design.plan
+    if batch.notes:
+        design = design.merged(replace(design, notes=batch.notes))
     variables = [_evaluate(design, variable, batch) for variable in plan.variables]
     if not response:
         variables.append(no_response(batch.n_rows))
@@ -194,6 +204,14 @@ def recoded(column: Labels, levels: Levels) -> Array:
 
 def _is_missing(column: Column) -> Array:
     return column.codes < 0 if isinstance(column, Labels) else np.isnan(as_floats(column))
+
+
+def _has_missing(column: Column) -> bool:
+    if isinstance(column, Labels):
+        return bool(column.codes.min() < 0)
+    if column.missing is not None:
+        return bool(column.missing.any())
+    return column.values.dtype.kind == "f" and bool(np.isnan(column.values.min()))
 
 
 def _numbers(batch: Batch, name: str) -> Numbers:

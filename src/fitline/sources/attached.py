@@ -37,7 +37,7 @@ class _Attached(Source):
         self.names = (*(name for name in source.names if name not in columns), *columns)
         self.rereadable, self.in_memory = source.rereadable, source.in_memory
         self.named, self.paths, self.n_rows = source.named, source.paths, source.n_rows
-        self.index = source.index
+        self.index, self.row_labels = source.index, source.row_labels
         if source.n_rows is not None:
             self._check_lengths(source.n_rows, complete=True)
         for name, values in columns.items():

@@ -64,8 +64,9 @@ class Batch:
     n_rows: int
     locate: Callable[[int], str] = row_number
     threaded: bool = True
+    notes: tuple[str, ...] = ()
 
     def slice(self, start: int, stop: int) -> Batch:
         rows = slice(start, stop)
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return Batch(columns, stop - start, lambda row: self.locate(start + row), self.threaded)
+        return Batch(columns, stop - start, lambda row: self.locate(start + row), self.threaded, self.notes)

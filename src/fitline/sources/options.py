@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal, TypeAlias, TypedDict
 
 from fitline.errors import DataError, FitlineError
@@ -20,6 +20,7 @@ class ReadOptions(TypedDict, total=False):
     decimal: Literal[".", ","] | None
     dates: Literal["dmy", "mdy", "ymd", "my"] | None
     first_year: int | None
+    na: Collection[str | float] | str | float | None
     summary_rows: Literal["keep", "drop"] | None
     encoding: str | None
     header: int | None

@@ -30,6 +30,7 @@ class Source(ABC):
     rereadable: bool = True
     in_memory: bool = False
     named: bool = True  # False where the predictors' names are ours, not the user's.
+    row_labels: frozenset[str] = frozenset()  # Columns that name the rows, which `.` leaves out.
     paths: tuple[Path, ...] = ()  # The files that are read.
     n_rows: int | None = None  # Known only where no pass is needed to count them.
     index: Any = None  # The rows' pandas index, if they have one.

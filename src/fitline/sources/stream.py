@@ -39,6 +39,7 @@ class Piece:
     summary_words: frozenset[str] = frozenset()
     as_written: Mapping[str, Any] | None = None
     file: int = 0
+    notes: tuple[str, ...] = ()
 
 
 class Part(ABC):
@@ -49,6 +50,9 @@ class Part(ABC):
     total: int | None = None
     typed_by_hand = False
     usual_decimal: str | None = None
+    separator: str | None = None
+    has_types = True
+    row_labels: frozenset[str] = frozenset()
 
     @abstractmethod
     def head(self, name: str) -> Any:
@@ -66,7 +70,7 @@ class Part(ABC):
 class Stream(Source):
     def __init__(self, part: Part, options: ReadOptions, progress: Progress | None = None) -> None:
         self.part, self.options, self.progress = part, options, progress
-        self.names, self.rereadable = part.names, part.rereadable
+        self.names, self.rereadable, self.row_labels = part.names, part.rereadable, part.row_labels
         self._kinds: dict[str, Kind] = {}
         self._readers: dict[str, CellReader] = {}
 
@@ -122,7 +126,7 @@ class Stream(Source):
         }
         if self.progress:
             self.progress(piece.done, self.part.total)
-        return Batch(columns, piece.n_rows, piece.locate)
+        return Batch(columns, piece.n_rows, piece.locate, notes=piece.notes)
 
     def _reader(self, name: str) -> CellReader:
         if name not in self._readers:
