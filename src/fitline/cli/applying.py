@@ -46,7 +46,7 @@ def predict(model_path: str, files: tuple[str, ...], interval: Any, **flags: Any
         refuse_if_given("level", "--interval")
     if interval != "prediction":
         refuse_if_given("weights", "--interval prediction")
-    check_output(flags["output"])
+    check_output(flags["output"], flags["as_json"])
     model = load(model_path)
     with opened(list(files), model.design.plan.predictor_columns, flags, every_row=True) as source:
         weights = flags["weights"] and match_name(flags["weights"], source.names)
@@ -77,9 +77,10 @@ def predict(model_path: str, files: tuple[str, ...], interval: Any, **flags: Any
 @JSON
 @READING
 def calibrate(model_path: str, files: tuple[str, ...], replicates: int, **flags: Any) -> None:
-    """Write the rows of FILE with `x`, `lower` and `upper` added: the x at which the line gives each y.
+    """Write the rows of FILE with `x` added: the x at which the line gives each y.
 
-    The measurements are in the column named as the model's response.
+    The measurements are in the column named as the model's response. `lower` and `upper` bound x, and
+    `extrapolated` is true outside the standards.
     """
     from fitline.cli.inputs import opened
     from fitline.cli.tables import check_output, write_table
@@ -88,7 +89,7 @@ def calibrate(model_path: str, files: tuple[str, ...], replicates: int, **flags:
     from fitline.models.linear import LinearFit
     from fitline.models.saving import load
 
-    check_output(flags["output"])
+    check_output(flags["output"], flags["as_json"])
     model = load(model_path)
     if not isinstance(model, LinearFit):
         raise click.UsageError("Calibration needs a least-squares line, and this model is logistic.")

@@ -7,25 +7,32 @@ from typing import Any
 import click
 
 from fitline.cli.flags import (
+    EVERY_OPTION,
     JSON,
     LEVEL,
-    MODEL,
+    MODELS,
     OUTPUT,
     READING,
     Flags,
     flag_of,
-    model_options,
-    number_or_text,
     option,
     refuse_if_given,
     refuse_others,
     refuse_shared_paths,
     switch,
 )
+from fitline.options import MANY_FITS, OPTIONS, options_of
+
+# The verb that each flag asks for; the first that is given counts. With none, it is `fit`.
+VERBS = {
+    "responses": "fit_many",
+    "window": "fit_rolling",
+    "half_life": "fit_rolling",
+    "by": "fit_groups",
+    "logistic": "fit_logistic",
+}
 
 ONE_FIT = Flags(
-    logistic=switch("Fit the probability of a two-valued response."),
-    firth=switch("With --logistic, use Firth's penalty."),
     update=option("Add these rows to a saved model; give no formula.", "M.json"),
     save=option("Save the model, for 'fitline predict'.", "M.json"),
     report=option("Write a report to open in a browser.", "R.html"),
@@ -43,27 +50,12 @@ ONE_FIT = Flags(
     vif=switch("Add the variance inflation factors."),
     reverse=switch("Fit x on y instead."),
     both=switch("Add the line of x on y, also to the plot."),
-    deming=option("Add the line for errors in both, given var(y error) / var(x error).", "RATIO", float),
+    deming=option(
+        "Add the line for errors in both, also to the plot; give var(y error) / var(x error).", "RATIO", float
+    ),
     mse_of=option("Split the mean squared error of another line.", "SLOPE INTERCEPT", float, nargs=2),
     at=option("Predict at this x, and mark it on the plot; repeat it for more.", "X", multiple=True),
     residuals=switch("Draw the residuals on the plot."),
-)
-
-GROUPS = Flags(by=option("Fit each group of this column; repeat it for more keys.", "COL", multiple=True))
-
-WINDOWS = Flags(
-    window=option(
-        "Fit rolling windows: rows (250), time (30d, with --on) or 'expanding'.", "SIZE", number_or_text
-    ),
-    on=option("The column of times for the windows.", "COL"),
-    min_rows=option("The fewest complete rows that a window needs.", "N", int),
-    half_life=option("Forget old rows at this rate, in rows or time.", "SIZE", number_or_text),
-    residual=switch("Add each row's residual in its own window."),
-    forecast=switch("Add each row's forecast from the window before."),
-)
-
-RESPONSES = Flags(
-    responses=option("Fit each of these columns (a,b,c or 'all') on a formula such as '~ x'.", "COLS")
 )
 
 
@@ -72,11 +64,9 @@ RESPONSES = Flags(
 @JSON
 @click.option("--plot", metavar="P.png", help="Draw the fit, as PNG, SVG or PDF.")
 @LEVEL
-@MODEL
+@MODELS
+@EVERY_OPTION
 @ONE_FIT
-@GROUPS
-@WINDOWS
-@RESPONSES
 @OUTPUT
 @READING
 def fit(arguments: tuple[str, ...], **flags: Any) -> None:
@@ -90,27 +80,40 @@ def fit(arguments: tuple[str, ...], **flags: Any) -> None:
       fitline fit users.csv "churned ~ tenure + plan" --logistic
       fitline fit sales.parquet "units ~ date" --by store --output trends.csv
       fitline fit returns.csv "stock ~ market" --window 250
+      fitline fit returns.csv "~ market" --responses all
     """
-    options, many = model_options(flags), GROUPS.given(flags) | WINDOWS.given(flags) | RESPONSES.given(flags)
+    options, asked = EVERY_OPTION.given(flags), ONE_FIT.given(flags)
+    verb, chosen_by = _verb_for(options | MODELS.given(flags))
     refuse_shared_paths(flags, ("save", "plot", "plot_diagnostics", "report", "diagnostics", "output"))
     for picture in filter(None, (flags["plot"], flags["plot_diagnostics"])):
         from fitline.show.figures import check_format
 
         check_format(picture)
-    if not many:
+    if verb in MANY_FITS:
+        from fitline.cli.many_fits import fit_many
+
+        refuse_others(asked, (), f"with {chosen_by}")
+        if not flags["plot"]:
+            refuse_if_given("level", "a single fit or --plot; this table has no intervals")
+        fit_many(verb, arguments, options, flags)
+    else:
         from fitline.cli.one_fit import fit_one
 
-        if flags["output"]:
-            raise click.UsageError(
-                "--output goes with --by, --window or --responses. For one fit, use --save."
-            )
-        if not flags["plot"]:
-            refuse_if_given("residuals", "--plot")
-        fit_one(arguments, options, ONE_FIT.given(flags), flags)
-        return
-    from fitline.cli.many_fits import fit_many
+        refuse_if_given("output", "--by, --window or --responses. For one fit, use --save")
+        if not (flags["plot"] or flags["report"]):
+            refuse_if_given("residuals", "--plot or --report")
+        fit_one(verb, arguments, options, asked, flags)
 
-    refuse_others(ONE_FIT.given(flags), (), f"with {flag_of(next(iter(many)))}")
-    if not flags["plot"]:
-        refuse_if_given("level", "a single fit or --plot; this table has no intervals")
-    fit_many(arguments, options | many, flags)
+
+def _verb_for(given: dict[str, Any]) -> tuple[str, str]:
+    """The library's verb, and the flag that chose it. A flag that the verb would not use is refused."""
+    choice = next((name for name in VERBS if name in given), "")
+    verb = VERBS.get(choice, "fit")
+    for name in given:
+        if name == choice or name in options_of(verb):
+            continue
+        if choice and (name in VERBS or name in options_of("fit")):
+            raise click.UsageError(f"{flag_of(name)} cannot be used with {flag_of(choice)}.")
+        ways = [flag_of(flag) for flag, other in VERBS.items() if other in OPTIONS[name].verbs]
+        raise click.UsageError(f"{flag_of(name)} goes with {' or '.join(ways)}.")
+    return verb, flag_of(choice)

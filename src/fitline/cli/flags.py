@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from fitline.options import OPTIONS, Option, options_of
+
 
 class Flags:
     """A set of options, applied as one decorator."""
@@ -17,14 +19,13 @@ class Flags:
 
     def __call__(self, command: Callable[..., Any]) -> Callable[..., Any]:
         for name, settings in reversed(self._options.items()):
-            command = click.option(flag_of(name), **{"default": None, **settings})(command)
+            settings = {"default": None, **settings}
+            command = click.option(settings.pop("spelled", flag_of(name)), **settings)(command)
         return command
 
     def given(self, values: dict[str, Any]) -> dict[str, Any]:
         """Those of this set that the user gave."""
-        return {
-            name: values[name] for name in self._options if values[name] is not None and values[name] != ()
-        }
+        return {name: values[name] for name in self._options if values.get(name) not in (None, ())}
 
 
 def option(help: str, metavar: str | None = None, type: Any = None, **settings: Any) -> dict[str, Any]:
@@ -88,27 +89,29 @@ READING = Flags(
     scheduler=option("Read the files on this Dask cluster.", "ADDRESS"),
 )
 
-MODEL = Flags(
-    degree=option("Fit powers up to N, or choose with 'auto'.", "N", number_or_text),
-    no_intercept=switch("Fit through the origin."),
-    weights=option("The column of weights (1/variance).", "COL"),
-    counts=option("The column that says how often each row occurs.", "COL"),
-    missing=option("What to do with incomplete rows.  [default: drop]", type=click.Choice(["drop", "raise"])),
-    ridge=option("A ridge penalty, or 'auto'.", "PENALTY", number_or_text),
-    cov=option("Robust errors: HC0, HC1, HC2, HC3 or HAC.", "KIND"),
-    lags=option("The lags for --cov HAC.", "N", int),
-    cluster=option("Cluster the errors by this column; twice for two ways.", "COL", multiple=True),
-)
+
+def flags_for(options: dict[str, Option[Any]]) -> Flags:
+    """The flags of some of the library's options."""
+    flags = {}
+    for name, own in options.items():
+        if own.columns:
+            again = " Repeat it for more." if own.columns > 1 else ""
+            flags[name] = option(own.help + again, "COL", multiple=own.columns > 1)
+        elif own.metavar:
+            flags[name] = option(own.help, own.metavar, str if own.metavar == "COLS" else number_or_text)
+        elif own.default:
+            flags[name] = switch(own.help) | {"spelled": f"{flag_of(name)}/{flag_of('no_' + name)}"}
+        else:
+            flags[name] = switch(own.help)
+    return Flags(**flags)
+
+
+MODELS = Flags(logistic=switch("Fit the probability of a two-valued response."))
+EVERY_OPTION = flags_for(OPTIONS)
+LEAST_SQUARES = flags_for(options_of("fit"))
 
 LEVEL = click.option("--level", type=float, default=0.95, show_default=True, help="The intervals' coverage.")
 JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON, with null for what is undefined.")
 OUTPUT = click.option(
     "--output", "-o", metavar="OUT", help="Write the table to a .csv, .tsv, .json, .jsonl or .parquet file."
 )
-
-
-def model_options(values: dict[str, Any]) -> dict[str, Any]:
-    options = MODEL.given(values)
-    if options.pop("no_intercept", False):
-        options["intercept"] = False
-    return options

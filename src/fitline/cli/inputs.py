@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from fitline.cli.console import progress_bar
-from fitline.cli.flags import READING
+from fitline.cli.flags import EVERY_OPTION, READING
 from fitline.errors import FormulaError
 from fitline.formula import parse, quote
+from fitline.options import OPTIONS
 from fitline.show.text import aligned, printable
 from fitline.sources import Source, open_source
 
@@ -37,9 +38,8 @@ def opened_with_formula(arguments: tuple[str, ...], flags: dict[str, Any]) -> It
         files, formula = list(arguments), None
         if "~" in files[0][1:] and not os.path.exists(files[0]):
             raise FormulaError("The file comes first, and then the formula.")
-    named = [flags.get(name) for name in ("weights", "counts", "on")]
-    named += [name for group in ("cluster", "by") for name in flags.get(group) or ()]
-    set_aside = [name for name in named if name is not None]
+    named = [value for name, value in EVERY_OPTION.given(flags).items() if OPTIONS[name].columns]
+    set_aside = [name for value in named for name in ([value] if isinstance(value, str) else value)]
     with opened(files, [*(parse(formula).mentioned if formula else ()), *set_aside], flags) as source:
         yield source, formula or _obvious_formula(source, set_aside)
 

@@ -2,37 +2,24 @@
 
 from __future__ import annotations
 
-import inspect
 from typing import Any
 
-from fitline.api import many
-from fitline.cli.flags import refuse_others
+import fitline
 from fitline.cli.inputs import opened_with_formula
 from fitline.cli.tables import check_output, write_table
 
 
-def fit_many(arguments: tuple[str, ...], options: dict[str, Any], flags: dict[str, Any]) -> None:
-    check_output(flags["output"])
-    verb: Any
+def fit_many(verb: str, arguments: tuple[str, ...], options: dict[str, Any], flags: dict[str, Any]) -> None:
+    check_output(flags["output"], flags["as_json"])
     if "responses" in options:
-        verb, context = many.fit_many, "with --responses"
         options["responses"] = None if options["responses"] == "all" else options["responses"].split(",")
-    elif options.keys() & {"window", "half_life"}:
-        verb, context = many.fit_rolling, "with windows"
-        options["window"] = None if options.get("window") == "expanding" else options.get("window")
-    else:
-        verb, context = (
-            many.fit_groups,
-            "without --window"
-            if options.keys() & {"on", "min_rows", "residual", "forecast"}
-            else "with --by",
-        )
-    refuse_others(options, tuple(inspect.signature(verb).parameters), context)
+    if options.get("window") == "expanding":
+        options["window"] = None
     if "by" in options:
         options["by"] = list(options["by"])
 
     with opened_with_formula(arguments, flags) as (source, formula):
-        table = verb(formula, source, **options)
+        table = getattr(fitline, verb)(formula, source, **options)
     try:
         if flags["plot"]:
             from fitline.show.coefficients import plot_coefficients
@@ -40,7 +27,7 @@ def fit_many(arguments: tuple[str, ...], options: dict[str, Any], flags: dict[st
 
             keys = table.columns[: table.columns.index("n")]
             with headless():
-                axes = plot_coefficients(table, keys, flags["level"], over_time=verb is many.fit_rolling)
+                axes = plot_coefficients(table, keys, flags["level"], over_time=verb == "fit_rolling")
                 save_figure(axes, flags["plot"], inputs=source.paths)
     finally:
         write_table([table], flags["output"], flags["as_json"], source.paths)

@@ -2,41 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
 import click
 
-from fitline.api import fitting
-from fitline.cli.flags import refuse_others
+import fitline
+from fitline.cli.flags import MODELS, refuse_others
 from fitline.cli.inputs import opened, opened_with_formula
 from fitline.cli.points import points_at, predictions_at
 from fitline.cli.results import rendered
 from fitline.sources import Source
 
-FOR_LOGISTIC = ("logistic", "firth", "save", "report", "plot_diagnostics", "test", "compare", "vif", "at")
-
 
 def fit_one(
-    arguments: tuple[str, ...], options: dict[str, Any], asked: dict[str, Any], flags: dict[str, Any]
+    verb: str,
+    arguments: tuple[str, ...],
+    options: dict[str, Any],
+    asked: dict[str, Any],
+    flags: dict[str, Any],
 ) -> None:
-    if "logistic" in asked:
-        refuse_others(asked, FOR_LOGISTIC, "with --logistic")
-    elif "firth" in asked:
-        raise click.UsageError("--firth goes with --logistic.")
+    def fitted(formula: str) -> Any:
+        model = getattr(fitline, verb)(formula, source, **options)
+        return model.reverse() if "reverse" in asked else model
+
     with ExitStack() as reading:
         if "update" in asked:
             from fitline.models.saving import load
 
-            refuse_others(options | asked, ("update", "save", "anova", "test", "vif", "at"), "with --update")
+            given = MODELS.given(flags) | options | asked
+            refuse_others(given, ("update", "save", "anova", "test", "vif", "at"), "with --update")
             earlier = load(asked["update"])
             source = reading.enter_context(opened(list(arguments), earlier.design.plan.columns, flags))
             model = earlier.update(source)
         else:
             source, formula = reading.enter_context(opened_with_formula(arguments, flags))
-            model = _fit(formula, source, options, asked)
-        extras = dict(_extras(model, source, options, asked, flags))
+            model = fitted(formula)
+        extras = dict(_extras(model, fitted, asked, flags))
         results = rendered(model, extras, flags["level"], flags["as_json"])
         # The files come first, so that a closed pipe cannot lose them; a failure there cannot lose the fit.
         try:
@@ -46,15 +49,8 @@ def fit_one(
             click.echo(results)
 
 
-def _fit(formula: str, source: Source, options: dict[str, Any], asked: dict[str, Any]) -> Any:
-    if "logistic" in asked:
-        return fitting.fit_logistic(formula, source, firth="firth" in asked, **options)
-    model = fitting.fit(formula, source, **options)
-    return model.reverse() if "reverse" in asked else model
-
-
 def _extras(
-    model: Any, source: Source, options: dict[str, Any], asked: dict[str, Any], flags: dict[str, Any]
+    model: Any, fitted: Callable[[str], Any], asked: dict[str, Any], flags: dict[str, Any]
 ) -> Iterator[tuple[str, Any]]:
     if "both" in asked:
         yield "reverse", model.reverse()
@@ -71,7 +67,7 @@ def _extras(
     if "test" in asked:
         yield "tests", [model.test(hypothesis) for hypothesis in asked["test"]]
     if "compare" in asked:
-        yield "comparison", fitting.compare(_fit(asked["compare"], source, options, asked), model)
+        yield "comparison", fitline.compare(fitted(asked["compare"]), model)
 
 
 def _write_files(model: Any, source: Source, asked: dict[str, Any], flags: dict[str, Any]) -> None:
@@ -79,18 +75,18 @@ def _write_files(model: Any, source: Source, asked: dict[str, Any], flags: dict[
         from fitline.models.saving import save
 
         save(model, asked["save"], source.paths)
+    marks = {name: asked[name] for name in ("residuals", "both", "deming") if name in asked}
+    marks |= {"at": points_at(model, flags["at"], flags), "level": flags["level"]}
     if flags["plot"] or "plot_diagnostics" in asked:
         from fitline.show.figures import headless, save_figure
 
         with headless():
             if flags["plot"]:
-                marks: dict[str, Any] = {name: asked[name] for name in ("residuals", "both") if name in asked}
-                marks["at"] = points_at(model, flags["at"], flags)
-                save_figure(model.plot(level=flags["level"], **marks), flags["plot"], inputs=source.paths)
+                save_figure(model.plot(**marks), flags["plot"], inputs=source.paths)
             if "plot_diagnostics" in asked:
                 save_figure(model.plot_diagnostics(), asked["plot_diagnostics"], inputs=source.paths)
     if "report" in asked:
-        model.report(asked["report"])
+        model.report(asked["report"], **marks)
     if "diagnostics" in asked:
         from fitline.cli.applying import rows_with
         from fitline.cli.tables import check_output, write_table

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from fitline.cli.console import strict_json
+from fitline.cli.flags import refuse_if_given
 from fitline.inference.estimates import Estimates
 from fitline.models.fit import Fit
 from fitline.show.summary import summary_text
@@ -25,6 +26,8 @@ SCATTER_WIDTH, SCATTER_HEIGHT = 72, 14
 
 
 def rendered(model: Fit, extras: dict[str, Any], level: float, as_json: bool) -> str:
+    if model.covariance.label == "ridge":
+        refuse_if_given("level", "a fit that has intervals, which a penalised one does not")
     if as_json:
         return strict_json(
             _plain(model, level) | {name: _plain(extra, level) for name, extra in extras.items()}

@@ -25,10 +25,15 @@ _FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
 _AMOUNT = r"^\s*([+-]\s?\p{Sc}?[\d.,'’ ]*\d[.,]?([eE][+-]?\d+)?\s?[%\p{Sc}]?|-+)\s*$"
 
 
-def check_output(path: str | None) -> None:
+def check_output(path: str | None, as_json: bool = False) -> None:
     """Refuse a bad name before the work is done, not after."""
-    if path not in (None, "-") and Path(path).suffix.lower() not in ("", *SUFFIXES):
+    suffix = "" if path is None else Path(path).suffix.lower()
+    if suffix not in ("", *SUFFIXES):
         raise FitlineError(f"Cannot tell what to write to {path!r}. End its name in {', '.join(SUFFIXES)}.")
+    if as_json and suffix not in ("", ".json", ".jsonl"):
+        raise click.UsageError(
+            f"--json cannot be used with a {suffix} file. Leave it out, or write to .json."
+        )
 
 
 def write_table(
@@ -37,7 +42,7 @@ def write_table(
     cleaned = (frame.with_columns(cs.float().fill_nan(None)) for frame in frames)
     if path is not None and path != "-":
         with whole_file(path, inputs=inputs) as temporary, temporary.open("wb") as file:
-            _write(cleaned, file, Path(path).suffix.lower())
+            _write(cleaned, file, Path(path).suffix.lower() or (".json" if as_json else ""))
     elif sys.stdout.isatty() and not as_json and path is None:
         _show(cleaned)
     else:

@@ -8,12 +8,12 @@ import click
 
 from fitline.cli.flags import (
     JSON,
-    MODEL,
+    LEAST_SQUARES,
     READING,
     Flags,
     flag_of,
-    model_options,
     option,
+    refuse_if_given,
     refuse_others,
 )
 
@@ -45,7 +45,7 @@ SUMS = Flags(
 @COUNT
 @SUMMARY
 @SUMS
-@MODEL
+@LEAST_SQUARES
 @READING
 def explain(arguments: tuple[str, ...], at: tuple[str, ...], exact: bool, form: str, **flags: Any) -> None:
     """Derive the least-squares fit of FILE in its own numbers, or of a textbook's summary figures.
@@ -59,17 +59,21 @@ def explain(arguments: tuple[str, ...], at: tuple[str, ...], exact: bool, form: 
     from fitline.cli.points import points_at
 
     figures = COUNT.given(flags) | SUMMARY.given(flags) | SUMS.given(flags)
+    if not at:
+        for name in ("cov", "lags", "cluster"):
+            refuse_if_given(name, "--at, whose interval is all that it would change")
     if arguments:
         refuse_others(figures, (), "with a file")
         with opened_with_formula(arguments, flags) as (source, formula):
-            model = fitline.fit(formula, source, **model_options(flags))
+            model = fitline.fit(formula, source, **LEAST_SQUARES.given(flags))
             steps = model.explain(at=points_at(model, at, flags), exact=exact)
     else:
         group, verb = (SUMS, fitline.from_sums) if SUMS.given(flags) else (SUMMARY, fitline.from_summary)
-        refuse_others(MODEL.given(flags) | figures, ("n", *group.names), "with these figures")
+        refuse_others(LEAST_SQUARES.given(flags) | figures, ("n", *group.names), "with these figures")
         if lacking := [name for name in ("n", *group.names) if name not in figures and name != "ddof"]:
             wanted = ", ".join(map(flag_of, lacking))
             raise click.UsageError(f"Give a FILE, or the summary figures: {wanted}.")
+        refuse_others(READING.given(flags), (), "without a file")
         model = verb(**figures)
         steps = model.explain(at=points_at(model, at, flags), exact=exact)
     click.echo(str(steps) if form == "text" else getattr(steps, form)())
@@ -79,10 +83,10 @@ def explain(arguments: tuple[str, ...], at: tuple[str, ...], exact: bool, form: 
 @click.argument("arguments", metavar="FILE... [FORMULA]", nargs=-1, required=True)
 @JSON
 @click.option("--plot", metavar="P.png", help="Draw the four diagnostic plots.")
-@MODEL
+@LEAST_SQUARES
 @READING
 def check(arguments: tuple[str, ...], as_json: bool, plot: str | None, **flags: Any) -> None:
-    """Look for curvature, unequal variance, autocorrelation, non-normal errors and influential rows."""
+    """Look for curvature, unequal variance, autocorrelation, non-normal errors, outliers and influential rows."""
     from dataclasses import asdict
 
     import fitline
@@ -92,7 +96,7 @@ def check(arguments: tuple[str, ...], as_json: bool, plot: str | None, **flags: 
     from fitline.show.text import printable, wrapped
 
     with opened_with_formula(arguments, flags) as (source, formula):
-        model = fitline.fit(formula, source, **model_options(flags))
+        model = fitline.fit(formula, source, **LEAST_SQUARES.given(flags))
         checks = model.check()
         if plot:
             from fitline.show.figures import headless, save_figure

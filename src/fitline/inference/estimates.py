@@ -136,7 +136,12 @@ class Estimates:
     @property
     def notes(self) -> list[str]:
         """What a reader of the results should know, in plain sentences."""
-        return [*shared_notes(self.solution), *self.covariance.notes]
+        notes = list(shared_notes(self.solution))
+        if (counts := self.design.counts) is not None:
+            notes.append(
+                f"Each row stands for as many observations as {spoken(counts)} says, and n is their total."
+            )
+        return [*notes, *self.covariance.notes]
 
     def conf_int(self, level: float = 0.95) -> Array:
         """A row (lower, upper) for each coefficient."""
@@ -163,6 +168,11 @@ class NeedsOnePredictor(FitlineError, AttributeError):
         super().__init__(
             f"{what} needs a single predictor, but this fit has {count} terms. See coef and names."
         )
+
+
+def spoken(column: str) -> str:
+    """A column of weights or counts, which has no name of the user's if it was given as values."""
+    return f"the {column[1:-1]} array" if column in ("(weights)", "(counts)") else repr(column)
 
 
 def _read_only(values: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fitline.estimators.ridge import RidgeSolution
 from fitline.inference.distributions import f_p
-from fitline.inference.estimates import Estimates, NeedsOnePredictor
+from fitline.inference.estimates import Estimates, NeedsOnePredictor, spoken
 from fitline.inference.hypotheses import effects_statistic
 from fitline.moments.solution import PROMISED_DIGITS, scaled_up
 
@@ -110,6 +110,11 @@ class LinearResults(Estimates):
 
     def _own_notes(self) -> Iterator[str]:
         response = self.design.response
+        if (weights := self.design.weights) is not None:
+            yield (
+                f"The fit is weighted by {spoken(weights)}, taken as 1/variance up to a common factor. For rows "
+                "that stand for several observations, use counts=."
+            )
         if not self.design.plan.intercept:
             yield "There is no intercept, so R² is uncentred and cannot be compared with that of a fit with one."
         if response.column is None:

@@ -11,7 +11,7 @@ import numpy as np
 from fitline.estimators.glm.logistic import SETTLED, Converged, probability
 from fitline.estimators.ridge import RidgeSolution
 from fitline.inference.auc import Auc
-from fitline.inference.estimates import Estimates
+from fitline.inference.estimates import Estimates, spoken
 from fitline.sources import Level
 
 if TYPE_CHECKING:
@@ -95,5 +95,12 @@ class LogisticResults(Estimates):
 
     def _own_notes(self) -> Iterator[str]:
         yield f"The model is for the probability that {self.design.response.text!r} is {self.classes[1]!r}."
+        if (weights := self.design.weights) is not None:
+            yield f"The fit is weighted by {spoken(weights)}." + (
+                " Its standard errors treat the weights as counts of observations, so with survey weights they are "
+                'far too small. Use cov="HC1" or cluster= for those.'
+                if self.covariance.label == "classical"
+                else ""
+            )
         if self.converged.firth:
             yield "Firth's penalty was applied. It keeps every coefficient finite, and reduces their bias."

@@ -30,6 +30,7 @@ class Displays(Fit):
         data: Any = None,
         residuals: bool = False,
         both: bool = False,
+        deming: float | None = None,
         at: Any = None,
         level: float = 0.95,
     ) -> Axes | NDArray[Any]:
@@ -40,13 +41,15 @@ class Displays(Fit):
             data: Rows to draw in place of the fit's own.
             residuals: Join each point to the line.
             both: Add the line of x on y, and the point of means.
+            deming: Add Deming's line, for this ratio of var(y error) to var(x error).
             at: Mark the prediction there; given as to `predict`.
             level: The coverage of the bands.
         """
         from fitline.show.plot import plot
+        from fitline.show.plot_options import PlotOptions
 
         rows = None if data is None and self.source is None else self.rows(data, weighted=False)
-        return plot(self, rows, ax, residuals=residuals, both=both, at=new_points(self, at), level=level)
+        return plot(self, rows, ax, PlotOptions(residuals, both, deming, new_points(self, at), level))
 
     def plot_diagnostics(self, axes: Any = None, *, data: Any = None) -> NDArray[Any]:
         """Draw R's four panels: residuals against fitted values, Q-Q, scale-location, and leverage."""
@@ -54,11 +57,17 @@ class Displays(Fit):
 
         return plot_diagnostics(self, self.rows(data), axes)
 
-    def report(self, path: str | os.PathLike[str], *, data: Any = None) -> None:
-        """Write one self-contained HTML file: the equation, tables, plots, checks and worked steps."""
+    def report(
+        self, path: str | os.PathLike[str], *, data: Any = None, at: Any = None, **options: Any
+    ) -> None:
+        """Write one self-contained HTML file: the equation, tables, plots, checks and worked steps.
+
+        The options are those of `plot`. `level` holds for every interval on the page.
+        """
+        from fitline.show.plot_options import PlotOptions
         from fitline.show.report import write_report
 
-        write_report(self, own_rows(self, data), path)
+        write_report(self, own_rows(self, data), path, PlotOptions(at=new_points(self, at), **options))
 
     def _repr_html_(self) -> str:
         from fitline.show.html import summary_html

@@ -14,14 +14,16 @@ from fitline.estimators.glm.logistic import LogisticResults
 from fitline.inference.estimates import Estimates
 from fitline.inference.prediction import IntervalKind, Intervals, Predictions
 from fitline.kernels.vector import Array
+from fitline.line.deming import deming
 from fitline.line.straight import figures_of
 from fitline.moments.rows import Rows
 from fitline.moments.textbook import as_float
 from fitline.show import figures
-from fitline.show.figures import BLUE, COLOURS, GREEN, INK, MARKERS, VERMILION, short
+from fitline.show.figures import BLUE, COLOURS, GREEN, INK, MARKERS, PURPLE, VERMILION, short
 from fitline.show.plot_data.binned_scatter import Cloud, Points
 from fitline.show.plot_data.curves import Curves
 from fitline.show.plot_data.residuals import shares_of_events
+from fitline.show.plot_options import PlotOptions
 from fitline.show.scatter import draw_cloud, draw_points, key
 from fitline.show.summary import equation
 from fitline.show.text import number, printable
@@ -64,10 +66,11 @@ def _title(fit: Estimates) -> str:
 
 
 class CurvePlot:
-    def __init__(self, curves: Curves, cloud: Cloud | None, level: float, at: Source | None) -> None:
-        self._curves, self._fit, self._cloud, self._level = curves, curves.fit, cloud, level
+    def __init__(self, curves: Curves, cloud: Cloud | None, options: PlotOptions) -> None:
+        self._curves, self._fit, self._cloud = curves, curves.fit, cloud
+        self._options, self._level = options, options.level
         self._predict = Predictions(curves.fit)
-        self._marks = np.empty((2, 0)) if at is None else self._predictions_at(at)
+        self._marks = np.empty((2, 0)) if options.at is None else self._predictions_at(options.at)
         self._entries: list[tuple[Artist, str]] = []
         self._is_coloured = curves.axis is not None and 1 < len(curves.levels) <= len(COLOURS)
         self._span = curves.span(cloud) if curves.axis else (0.0, 0.0)
@@ -84,7 +87,8 @@ class CurvePlot:
             raise FitlineError(f"at= takes 1 to {MOST_MARKS} points, with no value missing.")
         return marks
 
-    def draw(self, given: Any, *, residuals: bool, both: bool) -> Axes:
+    def draw(self, given: Any) -> Axes:
+        residuals, both = self._options.residuals, self._options.both
         ax: Axes = figures.axes_for(given, 1)[0]
         design, axis = self._fit.design, self._curves.axis
         if self._cloud is not None:
@@ -97,6 +101,8 @@ class CurvePlot:
             self._entries.append(draw_residuals(ax, self._cloud, self._on_curve, BLUE))
         if both:
             self._draw_reverse(ax, residuals)
+        if self._options.deming is not None:
+            self._draw_deming(ax, self._options.deming)
         self._draw_marks(ax)
         name = axis.text if axis else design.plan.factors[0].name
         figures.label(ax, name, response_label(self._fit), _title(self._fit))
@@ -212,6 +218,13 @@ class CurvePlot:
                 ax, self._cloud, lambda p: (mean_x + slope * (p.y - mean_y), p.y), VERMILION
             )
             self._entries.append((joins, f"residuals of {x} on {y}"))
+
+    def _draw_deming(self, ax: Axes, ratio: float) -> None:
+        line, ends = deming(self._fit, ratio, self._level, None), np.array(self._span)  # type: ignore[arg-type]
+        (drawn,) = ax.plot(
+            ends, line.intercept + line.slope * ends, ":", color=PURPLE, linewidth=2.5, zorder=4
+        )
+        self._entries.append((drawn, f"Deming's line (slope {number(line.slope)})"))
 
     def _draw_marks(self, ax: Axes) -> None:
         if not self._marks.size:

@@ -20,7 +20,7 @@ from fitline.show.summary import equation_digits
 MOST_POINTS = 400
 
 
-def explorer_values(fit: LinearResults, cloud: Cloud | None) -> dict[str, Any] | None:
+def explorer_values(fit: LinearResults, cloud: Cloud | None, level: float) -> dict[str, Any] | None:
     """None if y does not vary, or its squares are beyond float64."""
     line, design = figures_of(fit), fit.design
     mse_unit = as_float(line.var_y * line.total / fit.n)
@@ -46,19 +46,20 @@ def explorer_values(fit: LinearResults, cloud: Cloud | None) -> dict[str, Any] |
         "spanIsKnown": fit.solution.moments.has_ranges,
         "points": points,
         "isSample": cloud is not None and (cloud.kept is None or len(cloud.points().x) > MOST_POINTS),
-        "band": _band(fit, float(line.var_y / TWO ** (2 * int(fit.solution.exponents[-1])))),
+        "band": _band(fit, level, float(line.var_y / TWO ** (2 * int(fit.solution.exponents[-1])))),
     }
 
 
-def _band(fit: LinearResults, scaled_variance: float) -> dict[str, Any] | None:
+def _band(fit: LinearResults, level: float, scaled_variance: float) -> dict[str, Any] | None:
     """The square of the interval's half-width, as a quadratic in x."""
     if not fit.covariance.df > 0:
         return None
     solution, is_weighted = fit.solution, fit.design.weights is not None
-    unit = critical_t(0.95, fit.covariance.df) ** 2 / scaled_variance
+    unit = critical_t(level, fit.covariance.df) ** 2 / scaled_variance
     (height, both), (_, slope) = fit.covariance.times(np.eye(2)) * unit / solution.lengths[0] ** 2
     noise = 0.0 if is_weighted else np.ldexp(solution.scaled_sse / fit.df_resid, 2 * solution.weight_exponent)
     return {
+        "level": f"{100 * level:g}%",
         "of": "the mean" if is_weighted else "a new observation",
         "quadratic": [float(height + unit * noise), float(2 * both), float(slope)],
     }

@@ -30,9 +30,9 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
 
 
-def summary_values(fit: Estimates) -> dict[str, Any]:
+def summary_values(fit: Estimates, level: float = 0.95) -> dict[str, Any]:
     """What the printed summary holds, for a template."""
-    header, *rows = summary.term_table(fit)
+    header, *rows = summary.term_table(fit, level)
     has_trials = isinstance(fit, LinearResults) and fit.degree_trials
     return {
         "equation": summary.equation(fit),

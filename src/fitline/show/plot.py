@@ -8,7 +8,6 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.estimators.glm.logistic import LogisticResults, probability
-from fitline.inference.distributions import critical_t
 from fitline.inference.estimates import Estimates
 from fitline.inference.fitted_rows import FittedRows
 from fitline.line.straight import require_line
@@ -16,9 +15,9 @@ from fitline.show.curve_plot import CurvePlot, draw_residuals, draw_shares, resp
 from fitline.show.figures import BLUE, axes_for, label, legend, short
 from fitline.show.plot_data.binned_scatter import Cloud
 from fitline.show.plot_data.curves import CURVE_POINTS, Curves, added_variables, against_fitted
+from fitline.show.plot_options import PlotOptions
 from fitline.show.scatter import draw_cloud
 from fitline.show.text import number
-from fitline.sources import Source
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,29 +26,19 @@ if TYPE_CHECKING:
 MOST_PANELS = 12
 
 
-def plot(
-    fit: Estimates,
-    rows: FittedRows | None,
-    ax: Any = None,
-    *,
-    residuals: bool = False,
-    both: bool = False,
-    at: Source | None = None,
-    level: float = 0.95,
-) -> Axes | NDArray[Any]:
-    critical_t(level, 1)  # refuses a bad level, even for a picture with no bands
-    curves = Curves.of(fit)
+def plot(fit: Estimates, rows: FittedRows | None, ax: Any, options: PlotOptions) -> Axes | NDArray[Any]:
+    curves, residuals = Curves.of(fit), options.residuals
     if not fit.design.plan.predictor_columns:
         raise FitlineError(f"{fit.formula!r} has no predictor to plot against.")
-    if both:
-        require_line(fit, "A plot of both lines")
+    if options.both or options.deming is not None:
+        require_line(fit, "A plot of a second line")
     if rows is None and (residuals or curves is None):
         what = "Residuals" if residuals else "Plots of several predictors"
         raise FitlineError(f"{what} need the rows, which this fit does not have. Pass them as data=.")
     if curves is not None:
         scatter = None if rows is None else curves.cloud(rows)
-        return CurvePlot(curves, scatter, level, at).draw(ax, residuals=residuals, both=both)
-    if at is not None:
+        return CurvePlot(curves, scatter, options).draw(ax)
+    if options.at is not None:
         raise FitlineError(
             "at= marks a prediction on the plot of a single predictor. For several, use predict."
         )

@@ -5,28 +5,38 @@ from __future__ import annotations
 import base64
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from fitline.errors import DataError, FitlineError
 from fitline.inference.checks import check
 from fitline.inference.estimates import Estimates
 from fitline.inference.fitted_rows import FittedRows
 from fitline.inference.linear import LinearResults
-from fitline.line.straight import is_plain_line
+from fitline.line.deming import deming
+from fitline.line.straight import figures_of, is_plain_line, require_line
+from fitline.moments.rows import as_floats
+from fitline.moments.textbook import as_float
 from fitline.output import whole_file
 from fitline.show import figures
-from fitline.show.curve_plot import CurvePlot
+from fitline.show.curve_plot import CurvePlot, interval_kinds, widest_predictions
 from fitline.show.diagnostic_plots import TITLES, plot_diagnostics
 from fitline.show.explorer import explorer_values
 from fitline.show.html import render, summary_values
+from fitline.show.lines import line_equation
 from fitline.show.plot import panel_columns, panels_caption, plot
 from fitline.show.plot_data.binned_scatter import Cloud
 from fitline.show.plot_data.curves import Curves
+from fitline.show.plot_options import PlotOptions
 from fitline.show.sentence import in_words
 from fitline.show.steps import explain
 from fitline.show.steps.document import Name
 from fitline.show.steps.maths import as_html, split_outside_brackets
+from fitline.show.text import cell_text
+from fitline.sources import Column, Labels, Source
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,14 +55,16 @@ class Picture(NamedTuple):
     description: str
 
 
-def write_report(fit: Estimates, rows: FittedRows | None, path: str | os.PathLike[str]) -> None:
+def write_report(
+    fit: Estimates, rows: FittedRows | None, path: str | os.PathLike[str], options: PlotOptions
+) -> None:
     own_source = getattr(fit, "source", None)
     inputs = [file for source in (own_source, rows and rows.source) if source for file in source.paths]
     with whole_file(path, inputs=inputs) as target, figures.headless():
-        target.write_text(_page(fit, rows), encoding="utf-8", errors="replace")
+        target.write_text(_page(fit, rows, options), encoding="utf-8", errors="replace")
 
 
-def _page(fit: Estimates, rows: FittedRows | None) -> str:
+def _page(fit: Estimates, rows: FittedRows | None, options: PlotOptions) -> str:
     curves, omitted = Curves.of(fit), []
     cloud = curves.cloud(rows) if curves and rows else None
 
@@ -67,7 +79,9 @@ def _page(fit: Estimates, rows: FittedRows | None) -> str:
             return None
 
     page: dict[str, Any] = dict.fromkeys(("diagnostics", "checks", "steps", "explorer"))
-    page["pictures"] = part("The plot", lambda: _pictures(fit, rows, curves, cloud))
+    page["other_lines"] = list(_other_lines(fit, options))
+    page["predictions"] = options.at and _predictions(fit, options.at, options.level)
+    page["pictures"] = part("The plot", lambda: _pictures(fit, rows, curves, cloud, options))
     if rows is None:
         omitted.append("The points, checks and diagnostic plots need the rows, which were not at hand.")
     else:
@@ -75,13 +89,13 @@ def _page(fit: Estimates, rows: FittedRows | None) -> str:
     if isinstance(fit, LinearResults):
         page["checks"] = rows and part("The checks", lambda: check(fit, rows))
         page["steps"] = part("The worked steps", lambda: explain(fit, rows).steps)
-        page["explorer"] = explorer_values(fit, cloud) if is_plain_line(fit) else None
+        page["explorer"] = explorer_values(fit, cloud, options.level) if is_plain_line(fit) else None
     return render(
         "report.html",
         **page,
         formula=fit.formula,
-        summary=summary_values(fit),
-        sentence=in_words(fit),
+        summary=summary_values(fit, options.level),
+        sentence=in_words(fit, options.level),
         caption=panels_caption(fit) if panel_columns(fit) else "",
         has_rows=rows is not None,
         omitted=omitted,
@@ -90,21 +104,61 @@ def _page(fit: Estimates, rows: FittedRows | None) -> str:
     )
 
 
+def _other_lines(fit: Any, options: PlotOptions) -> Iterator[str]:
+    if options.both:
+        require_line(fit, "The line of x on y")
+        line, (x, y) = figures_of(fit), (variable.text for variable in fit.design.variables)
+        if line.var_y:
+            slope = line.cov / line.var_y
+            equation = line_equation(x, as_float(line.mean_x - slope * line.mean_y), as_float(slope), y)
+            yield f"The line of {x} on {y} is {equation}."
+    if options.deming is not None:
+        require_line(fit, "Deming regression")
+        own = deming(fit, options.deming, options.level, None)
+        equation = line_equation(own.y, own.intercept, own.slope, own.x)
+        yield f"Deming's line, for var({own.y} error) / var({own.x} error) = {own.ratio:g}, is {equation}."
+
+
+def _predictions(fit: Estimates, at: Source, level: float) -> list[list[str]]:
+    """The header, and a row for each point."""
+    predictions = widest_predictions(fit, level)
+    reading, kinds = predictions.reading(at), interval_kinds(fit)
+    header = [*reading.wanted, "fit"] + (
+        [f"{100 * level:g}% {kinds[-1]} interval from", "to"] if kinds else []
+    )
+    points = [
+        row
+        for batch in at.batches(reading.wanted)
+        for row in zip(*map(_cells, batch.columns.values()), strict=True)
+    ]
+    answers = predictions.of(at)[:3].T.tolist()
+    return [header, *([*point, *map(cell_text, own)] for point, own in zip(points, answers, strict=True))]
+
+
+def _cells(column: Column) -> list[str]:
+    if isinstance(column, Labels):
+        return [str(column.levels[code]) if code >= 0 else "" for code in column.codes.tolist()]
+    values = as_floats(column)
+    if column.ticks_per_day:
+        return np.datetime_as_string(np.round(values * 86400).astype("datetime64[s]"), "auto").tolist()  # type: ignore[no-any-return]
+    return [f"{value:.15g}" for value in values.tolist()]
+
+
 def _pictures(
-    fit: Estimates, rows: FittedRows | None, curves: Curves | None, cloud: Cloud | None
+    fit: Estimates, rows: FittedRows | None, curves: Curves | None, cloud: Cloud | None, options: PlotOptions
 ) -> list[Picture]:
     if columns := panel_columns(fit):
         axes = _panels(len(columns))
-        plot(fit, rows, axes)
+        plot(fit, rows, axes, replace(options, at=None))
         return [
             _picture(ax, f"Added-variable plot of {fit.names[j]}")
             for ax, j in zip(axes, columns, strict=True)
         ]
     ax = figures.new_axes(1)[0]
     if curves is None:
-        plot(fit, rows, ax)
+        plot(fit, rows, ax, replace(options, at=None))
     else:
-        CurvePlot(curves, cloud, 0.95, None).draw(ax, residuals=False, both=False)
+        CurvePlot(curves, cloud, options).draw(ax)
     return [_picture(ax, f"{ax.get_ylabel()} against {ax.get_xlabel()}, with the fit")]
 
 

@@ -13,11 +13,11 @@ from fitline.line.straight import is_line
 from fitline.show.text import number
 
 
-def in_words(fit: Estimates) -> str:
+def in_words(fit: Estimates, level: float) -> str:
     if isinstance(fit, LogisticResults):
-        return f"{_odds(fit)} {_ranking(fit)}".strip()
+        return f"{_odds(fit, level)} {_ranking(fit)}".strip()
     assert isinstance(fit, LinearResults)
-    return f"{_effect(fit)} {_closeness(fit)}".strip()
+    return f"{_effect(fit, level)} {_closeness(fit)}".strip()
 
 
 def _step(fit: Estimates) -> str:
@@ -25,11 +25,11 @@ def _step(fit: Estimates) -> str:
     return f"for each day later in {x.text}" if fit.design.is_date(x) else f"for each unit more of {x.text}"
 
 
-def _doubt(lower: float, upper: float, neutral: float, digits: int = 4) -> str:
+def _doubt(level: float, lower: float, upper: float, neutral: float, digits: int = 4) -> str:
     if math.isnan(lower):
         return "."
     unclear = " The data cannot tell that from no relation at all." * (lower <= neutral <= upper)
-    return f" (95% interval: {number(lower, digits)} to {number(upper, digits)}).{unclear}"
+    return f" ({100 * level:g}% interval: {number(lower, digits)} to {number(upper, digits)}).{unclear}"
 
 
 def _reading(fit: Estimates, what: str) -> str:
@@ -51,18 +51,18 @@ def _reading(fit: Estimates, what: str) -> str:
     )
 
 
-def _effect(fit: LinearResults) -> str:
+def _effect(fit: LinearResults, level: float) -> str:
     y = fit.design.response.text
     if not is_line(fit.design):
         return _reading(fit, f"expected {y}")
     if not fit.slope:
         return f"On average, {y} is the same whatever the value of {fit.design.variables[0].text}."
-    lower, upper = sorted((fit.conf_int()[-1] * np.sign(fit.slope)).tolist())
+    lower, upper = sorted((fit.conf_int(level)[-1] * np.sign(fit.slope)).tolist())
     direction = (
         ("days earlier", "days later") if fit.design.is_date(fit.design.response) else ("lower", "higher")
     )
     change = f"{number(abs(fit.slope))} {direction[fit.slope > 0]}"
-    return f"On average, {y} is {change} {_step(fit)}{_doubt(lower, upper, 0)}"
+    return f"On average, {y} is {change} {_step(fit)}{_doubt(level, lower, upper, 0)}"
 
 
 def _closeness(fit: LinearResults) -> str:
@@ -73,14 +73,14 @@ def _closeness(fit: LinearResults) -> str:
     return f"The fit accounts for {share} of the variation in {fit.design.response.text}{miss}."
 
 
-def _odds(fit: LogisticResults) -> str:
+def _odds(fit: LogisticResults, level: float) -> str:
     event = f"{fit.design.response.text} is {fit.classes[1]}"
     if not is_line(fit.design):
         return _reading(fit, f"log odds that {event}")
     with np.errstate(over="ignore"):
-        ratio, lower, upper = np.exp([fit.slope, *fit.conf_int()[-1]]).tolist()
+        ratio, lower, upper = np.exp([fit.slope, *fit.conf_int(level)[-1]]).tolist()
     digits = min(3 - int(math.log10(abs(fit.slope))), 15) if 0 < abs(fit.slope) < 0.01 else 4
-    doubt = _doubt(lower, upper, 1, digits)
+    doubt = _doubt(level, lower, upper, 1, digits)
     return f"The odds that {event} are multiplied by {number(ratio, digits)} {_step(fit)}{doubt}"
 
 

@@ -84,7 +84,8 @@ def statistics(fit: Estimates) -> list[list[tuple[str, str]]]:
     first = [("n", f"{fit.n:,}")]
     if isinstance(fit, LogisticResults):
         first += [("deviance", number(fit.deviance, 6)), ("null deviance", number(fit.null_deviance, 6))]
-        auc = number(fit.auc) + (f" ± {fit.auc_error:.1g}" if fit.auc_error >= 5e-5 else "")
+        # Streamed rows are ranked in bins, so only the digits that the binning leaves sure are shown.
+        auc = number(fit.auc, 4 if not fit.auc_error >= 5e-5 else max(int(-math.log10(2 * fit.auc_error)), 1))
         return [first, [("AIC", number(fit.aic, 6)), ("log loss", number(fit.log_loss)), ("AUC", auc)]]
     assert isinstance(fit, LinearResults)
     label = "R²" if fit.design.plan.intercept else "uncentred R²"
@@ -99,7 +100,7 @@ def statistics(fit: Estimates) -> list[list[tuple[str, str]]]:
 
 def degree_table(fit: LinearResults) -> list[list[str]]:
     best = min(fit.degree_trials, key=lambda trial: trial.loo_rmse)
-    rows = [[str(t.degree), number(t.loo_rmse, 6), "chosen" * (t is best)] for t in fit.degree_trials]
+    rows = [[str(t.degree), number(t.loo_rmse, 6), "chosen" if t is best else ""] for t in fit.degree_trials]
     return [["degree", "leave-one-out RMSE", ""], *rows]
 
 

@@ -143,7 +143,7 @@ function predict() {
   let answer = `The best line predicts ${fit.y} = ${show(y)}.`;
   if (fit.band) {
     const [a, b, c] = fit.band.quadratic, reach = Math.sqrt(Math.max(a + b * x + c * x * x, 0));
-    answer += ` The 95% interval for ${fit.band.of} is ${show(y - reach)} to ${show(y + reach)}.`;
+    answer += ` The ${fit.band.level} interval for ${fit.band.of} is ${show(y - reach)} to ${show(y + reach)}.`;
   }
   if (fit.spanIsKnown && (given < fit.span[0] || given > fit.span[1])) {
     answer += " That is outside the data, where the line may not hold.";

@@ -1,0 +1,214 @@
+"""Every option of the fitting verbs, declared once. The verbs' checks and help, and the command's flags, follow.
+
+Nothing slow is imported here, since `fitline --help` reads this file.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral, Real
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
+
+from fitline.errors import FitlineError, checked_flag
+
+T = TypeVar("T")
+
+# Given an option's name and value, returns the value as it is to be used, or raises.
+Check: TypeAlias = Callable[[str, Any], Any]
+Missing: TypeAlias = Literal["drop", "raise"]
+Penalty: TypeAlias = float | Literal["auto"]
+
+ONE_FIT = ("fit", "fit_logistic")
+MANY_FITS = ("fit_groups", "fit_rolling", "fit_many")
+EVERY_FIT = (*ONE_FIT, *MANY_FITS)
+ROLLING = ("fit_rolling",)
+
+OPTIONS: dict[str, Option[Any]] = {}
+
+
+@dataclass
+class Option(Generic[T]):
+    default: T
+    help: str
+    verbs: tuple[str, ...]
+    check: Check | None = None
+    _: KW_ONLY
+    metavar: str = ""  # what the flag's value is called; a switch has none
+    columns: int = 0  # how many of the data's columns it may name
+    excludes: tuple[str, ...] = ()
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        OPTIONS[name] = self
+
+    def __get__(self, options: object, owner: type) -> T:
+        """Reached only for an option that was not given."""
+        return self.default
+
+
+def one_of(*choices: str) -> Check:
+    def check(name: str, value: Any) -> str:
+        for choice in choices:
+            if isinstance(value, str) and value.lower() == choice.lower():
+                return choice
+        raise _must_be(name, [f'"{choice}"' for choice in choices], value)
+
+    return check
+
+
+def whole_number(least: int, *words: str) -> Check:
+    return _number(Integral, f"a whole number, {least} or more", least, words)
+
+
+def number(least: float, *words: str) -> Check:
+    return _number(Real, f"a number, {least:g} or more", least, words)
+
+
+def _number(kind: type, described: str, least: float, words: tuple[str, ...]) -> Check:
+    def check(name: str, value: Any) -> Any:
+        if isinstance(value, str) and value in words:
+            return value
+        if isinstance(value, kind) and not isinstance(value, bool) and least <= value < math.inf:  # type: ignore[operator]
+            return int(value) if kind is Integral else float(value)  # type: ignore[call-overload, arg-type]
+        raise _must_be(name, [described, *(f'"{word}"' for word in words)], value)
+
+    return check
+
+
+def _must_be(name: str, allowed: list[str], value: Any) -> FitlineError:
+    *others, last = allowed
+    choices = f"{', '.join(others)} or {last}" if others else last
+    return FitlineError(f"{name} must be {choices}, not {value!r}.")
+
+
+class FitOptions:
+    """The options of one call, checked. Those that it was not given have their defaults."""
+
+    degree = Option[int | Literal["auto"]](
+        1,
+        "Fit each numeric predictor's powers up to this. For least squares, 'auto' chooses by leave-one-out error.",
+        EVERY_FIT,
+        whole_number(1, "auto"),
+        metavar="N",
+    )
+    intercept = Option(True, "Whether to fit an intercept.", EVERY_FIT, checked_flag)
+    weights = Option[Any](
+        None, "Each row's 1/variance. A row with weight 0 counts for nothing.", EVERY_FIT, columns=1
+    )
+    counts = Option[Any](
+        None, "How many observations each row stands for.", (*ONE_FIT, "fit_groups", "fit_many"), columns=1
+    )
+    missing = Option[Missing](
+        "drop",
+        "Whether a row with a missing value is dropped and counted, or refused.",
+        EVERY_FIT,
+        one_of("drop", "raise"),
+        metavar="[drop|raise]",
+    )
+    ridge = Option[Penalty](
+        0.0,
+        "A penalty on the squared coefficients. For least squares, 'auto' chooses by cross-validation.",
+        ONE_FIT,
+        number(0, "auto"),
+        metavar="PENALTY",
+        excludes=("cov", "cluster"),
+    )
+    firth = Option(
+        False,
+        "Use Firth's penalty, which keeps the coefficients of separated data finite.",
+        ("fit_logistic",),
+        checked_flag,
+        excludes=("ridge", "cov", "cluster"),
+    )
+    cov = Option[str | None](
+        None,
+        "Robust standard errors: HC0 to HC3 for unequal variance, or HAC (Newey-West).",
+        ONE_FIT,
+        one_of("HC0", "HC1", "HC2", "HC3", "HAC"),
+        metavar="KIND",
+        excludes=("cluster",),
+    )
+    lags = Option[int | None](None, "The lags of HAC errors.", ONE_FIT, whole_number(0), metavar="N")
+    cluster = Option[Any](None, "One or two columns by which to cluster the errors.", ONE_FIT, columns=2)
+
+    by = Option[Any](None, "The keys of the groups to fit apart.", ("fit_groups", *ROLLING), columns=99)
+    window = Option[Any](
+        None,
+        "The rows in a window, or with `on` a length of time such as '30d'. 'expanding' takes all rows so far.",
+        ROLLING,
+        lambda _, size: None if isinstance(size, str) and size == "expanding" else size,
+        metavar="SIZE",
+    )
+    on = Option[Any](
+        None, "The rows' times, in order. Numbers are in the units of the window.", ROLLING, columns=1
+    )
+    min_rows = Option[int | None](
+        None,
+        "The complete rows that a window needs: by default all of its rows, or else terms + 1.",
+        ROLLING,
+        whole_number(1),
+        metavar="N",
+    )
+    half_life = Option[Any](
+        None, "The age, in rows or in time, at which a row has half its weight.", ROLLING, metavar="SIZE"
+    )
+    residual = Option(False, "Add each row's residual from its own fit.", ROLLING, checked_flag)
+    forecast = Option(False, "Add each row's prediction from the window before.", ROLLING, checked_flag)
+    responses = Option[Any](
+        None,
+        "The responses' names: by default, all the numeric columns that the formula leaves.",
+        ("fit_many",),
+        metavar="COLS",
+    )
+
+    def __init__(self, verb: str, passed: Mapping[str, Any], reading: Collection[str] = ()) -> None:
+        """`reading` names the options that say how to read the data, which the sources check."""
+        self.given: dict[str, Any] = {}  # those that differ from their defaults
+        self.reading: Any = {}
+        for name, value in passed.items():
+            if name in reading:
+                self.reading[name] = value
+                continue
+            option = OPTIONS.get(name)
+            if option is None or verb not in option.verbs:
+                raise unknown_option(name, [*options_of(verb), *reading])
+            if value is not option.default and option.check is not None:
+                value = option.check(name, value)
+            is_default = value is None if option.default is None else value == option.default
+            if not is_default:
+                self.given[name] = value
+                setattr(self, name, value)
+        self._refuse_clashes(verb)
+
+    def _refuse_clashes(self, verb: str) -> None:
+        for name in self.given:
+            for other in OPTIONS[name].excludes:
+                if other in self.given:
+                    raise FitlineError(f"{name}= cannot be combined with {other}=. Choose one of them.")
+        if self.lags is not None and self.cov != "HAC":
+            raise FitlineError('lags= goes with cov="HAC".')
+        if self.cov == "HAC" and self.counts is not None:
+            raise FitlineError('cov="HAC" needs a row for each moment in time, so it cannot take counts=.')
+        for name in ("degree", "ridge"):
+            if verb != "fit" and getattr(self, name) == "auto":
+                raise FitlineError(f'{name} must be a number here; "auto" is for a single least-squares fit.')
+        if self.degree == "auto" and self.ridge:
+            raise FitlineError('Choose degree="auto" or ridge=, not both.')
+
+
+def options_of(verb: str) -> dict[str, Option[Any]]:
+    return {name: option for name, option in OPTIONS.items() if verb in option.verbs}
+
+
+def unknown_option(name: str, known: list[str]) -> FitlineError:
+    """`known` are the options that could have been given there."""
+    from difflib import get_close_matches
+
+    if name in OPTIONS:
+        verbs = ", ".join(OPTIONS[name].verbs)
+        return FitlineError(f"{name}= cannot be used here. It is an option of {verbs}.")
+    typed = name.lower()[:100]
+    nearest = get_close_matches(typed, known, n=1) or [word for word in known if word in typed.split("_")]
+    advice = f"Did you mean {nearest[0]}=?" if nearest else f"The options are: {', '.join(known)}."
+    return FitlineError(f"There is no option {name!r}. {advice}")
