@@ -1,6 +1,9 @@
 import errno
 import os
+import signal
 import stat
+import subprocess
+import sys
 
 import pytest
 
@@ -68,3 +71,44 @@ def test_a_pipe_is_not_replaced(tmp_path):
 def test_an_impossible_path_is_refused(tmp_path, name, message):
     with pytest.raises(FitlineError, match=message), whole_file(tmp_path / name):
         pass
+
+
+def python(code, **options):
+    start = "import os, signal, sys; from fitline.output import *\n"
+    return subprocess.run([sys.executable, "-c", start + code], timeout=60, **options)
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "link"])
+def test_standard_output_is_written_where_it_stands(tmp_path, name):
+    (log := tmp_path / "log").write_text("old\n")
+    (tmp_path / "link").symlink_to("/dev/stdout")
+    code = f"print('before')\nwith whole_file({name!r}) as path: path.write_text('new\\n')\nprint('after')"
+    with log.open("a") as appended:
+        python(code, stdout=appended, cwd=tmp_path, check=True)
+    assert log.read_text() == "old\nbefore\nnew\nafter\n"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_temporary_file(tmp_path, ending):
+    code = f"""
+signal.signal({ending}, signal.SIG_DFL)
+with whole_file("out") as path, temporary_folder() as folder:
+    (folder / "part").touch()
+    assert len(os.listdir()) == 2
+    os.kill(os.getpid(), {ending})
+"""
+    assert python(code, cwd=tmp_path, env=os.environ | {"TMPDIR": str(tmp_path)}).returncode == -ending
+    assert not list(tmp_path.iterdir())
+
+
+def test_signal_handlers_and_a_forked_child_are_left_alone(tmp_path):
+    code = """
+signal.signal(signal.SIGHUP, print)
+with whole_file("out") as path:
+    assert signal.getsignal(signal.SIGHUP) is print
+    if not os.fork():
+        os.kill(os.getpid(), signal.SIGTERM)
+    assert os.wait()[1] == signal.SIGTERM and path.exists()
+assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+"""
+    python(code, cwd=tmp_path, check=True)

@@ -104,3 +104,15 @@ def test_a_damaged_cache_is_replaced(tmp_path):
             os.truncate(path, 100)
         assert python(code, FITLINE_JIT="always", NUMBA_CACHE_DIR=str(tmp_path)) == ["0", "1", "0"]
     assert all(path.stat().st_size > 100 for path in tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize("before", ["", "fold()"])
+def test_a_thread_that_outlives_the_main_one(before):
+    code = f"""
+import operator, threading
+from fitline.kernels.threads import fold_range
+fold = lambda: fold_range(1000, lambda start, stop: stop - start, operator.add, fewest=1, most=9)
+{before}
+threading.Thread(target=lambda: print(threading.main_thread().join() or fold())).start()
+"""
+    assert python(code) == ["1000"]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from fitline.errors import FitlineError
 
 if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 T = TypeVar("T")
 
@@ -35,6 +35,16 @@ def _pool() -> ThreadPoolExecutor:
 if hasattr(os, "register_at_fork"):
     # A forked child has the pool but none of its threads.
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def _offer(work: Callable[[int], T], share: int) -> Future[T] | None:
+    """None once the main thread has ended, since Python then closes every pool."""
+    try:
+        return _pool().submit(work, share)
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+        return None
 
 
 def fold_range(
@@ -67,11 +77,14 @@ def fold_range(
             result = merge(result, summarise(edges[piece], edges[piece + 1]))
         return result
 
-    others = {share: _pool().submit(fold_share, share) for share in range(1, shares)}
+    others = {share: _offer(fold_share, share) for share in range(1, shares)}
     try:
         results = [fold_share(0)]
         # A share that no thread has started is done here, so busy callers never wait on each other.
-        results += [fold_share(share) if job.cancel() else job.result() for share, job in others.items()]
+        results += [
+            fold_share(share) if job is None or job.cancel() else job.result()
+            for share, job in others.items()
+        ]
     finally:
         abandoned.set()
     return reduce(merge, results)
