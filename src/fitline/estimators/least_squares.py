@@ -11,7 +11,7 @@ from fitline.moments.levels import listed
 from fitline.moments.merging import merge
 from fitline.moments.reading import Reading
 from fitline.moments.solution import PROMISED_ERROR, Solution
-from fitline.moments.summary import Moments, Refinement, summarise
+from fitline.moments.summary import Moments, Refinement, data_changed, summarise
 from fitline.sources import Source
 
 MOST_REFINEMENTS = 3
@@ -66,17 +66,16 @@ def _improved(solution: Solution, source: Source | None) -> Solution:
         if solution.error <= PROMISED_ERROR:
             break
         refined = _refined(solution.moments, solution.refinement(), source)
-        if refined.tally[:3] != solution.moments.tally[:3]:
-            raise DataError("The data changed while it was being fitted. Fit it again.")
+        if not refined.has_same_rows(solution.moments):
+            raise data_changed()
         solution = Solution(refined)
     return solution
 
 
 def _refined(moments: Moments, refinement: Refinement, source: Source) -> Moments:
-    """The source's moments with these stand-ins, in the basis and levels of `moments`."""
-    basis, combinations = moments.basis, moments.spread_over_layout(refinement.combinations)
+    """The source's moments with this refinement, centred, scaled and coded as `moments` are."""
     refined = Reading.of(source, moments.design, moments.levels).fold(
-        lambda rows: summarise(rows, basis, combinations), merge
+        lambda rows: moments.summarise_alike(rows, refinement), merge
     )
     return replace(refined, refinement=refinement)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import Literal, TypeAlias
@@ -12,10 +11,8 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.inference.estimates import Covariance
-from fitline.kernels import matrices
-from fitline.kernels.program import SHIFT
 from fitline.kernels.vector import Array
-from fitline.moments.merging import added
+from fitline.moments.merging import penalised
 from fitline.moments.solution import Solution, scaled_up
 from fitline.moments.summary import Moments
 
@@ -41,11 +38,11 @@ class RidgeSolution(Solution):
         self.asked: Penalty = "auto" if auto else penalty
         self.penalty = _by_cross_validation(self.unpenalised) if penalty == "auto" else float(penalty)
         self._penalties = _scaled_penalties(moments, self.penalty)
-        super().__init__(_penalised(moments, self._penalties), penalised=True)
+        super().__init__(penalised(moments, self._penalties), penalised=True)
         self.moments = moments
         total = self.scaled_sse + self.scaled_explained
         residual = self.combinations([len(self.selection.names)])
-        self.scaled_sse = max(float(matrices.congruent(residual, self.selected_sums)[0, 0, 0]), 0.0)
+        self.scaled_sse = self.scaled_sum_of_squares(residual)
         self.scaled_explained = max(total - self.scaled_sse, 0.0)
 
     @cached_property
@@ -68,34 +65,20 @@ class RidgeSolution(Solution):
 
 
 def _scaled_penalties(moments: Moments, penalty: float) -> Array:
-    exponents = moments.layout.exponents(moments.basis)[moments.selection.columns[0]]
     with np.errstate(over="ignore"):
-        penalties = np.ldexp(penalty, -2 * (exponents + moments.weight_exponent))
+        penalties = np.ldexp(penalty, -2 * (moments.exponents + moments.weight_exponent))
     penalties[: moments.design.plan.intercept] = penalties[-1] = 0.0
     return np.minimum(penalties, LARGEST_PENALTY)  # type: ignore[no-any-return]
-
-
-def _penalised(moments: Moments, penalties: Array) -> Moments:
-    """The penalty is on the raw coefficients, so it is moved to the moments' origin like any other sums."""
-    selection, columns = moments.selection, moments.selection.columns[0]
-    shifts = matrices.widened(moments.basis[SHIFT])
-    moved, _ = matrices.rebased(matrices.widened(np.diag(penalties)), penalties * 0, selection.steps, shifts)
-    extra = np.zeros_like(moments.sums)
-    extra[:, columns[:, None], columns] = moved
-    sums, slack = added(moments.sums, moments.slack, extra, np.zeros_like(moments.slack))
-    return replace(moments, sums=sums, slack=slack)
 
 
 def _by_cross_validation(plain: Solution) -> float:
     """The penalty with the least n·SSE / (n − df)² (Golub, Heath and Wahba 1979)."""
     first, n = int(plain.moments.design.plan.intercept), plain.moments.tally.n
-    # The raw columns along the directions; leaving out the intercept's direction centres them.
-    columns = matrices.product(plain.directions, plain.selected_sums)[0, first:] / plain.lengths[first:, None]
-    for variable, target, source, sign in plain.selection.steps.tolist():
-        columns[:, target] -= sign * plain.moments.basis[SHIFT, variable] * columns[:, source]
+    # Leaving out the intercept's direction centres the columns.
+    columns = plain.columns_along_directions()[first:, first:]
     exponents = plain.exponents[first:-1]
     unit = max(exponents.tolist(), default=0)
-    axes, singular, _ = np.linalg.svd(np.ldexp(columns[:, first:-1], exponents - unit), full_matrices=False)
+    axes, singular, _ = np.linalg.svd(np.ldexp(columns, exponents - unit), full_matrices=False)
     effects, spectrum = axes.T @ plain.effects[first:], singular**2
     if not spectrum.any():
         return 1.0

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from fitline.errors import DataError
-from fitline.kernels.products import FINGERPRINT
 from fitline.kernels.vector import Array
 from fitline.moments.merging import merge
 from fitline.moments.reading import Reading
 from fitline.moments.rows import Rows
-from fitline.moments.summary import Moments, same_rows, summarise
+from fitline.moments.summary import Moments, same_rows
 from fitline.sources import Source
 
 T = TypeVar("T")
@@ -37,9 +36,8 @@ class FittedRows:
         """As `Reading.fold`."""
         if not self.checked:
             return self.reading().fold(measure, join, most)
-        basis = self.moments.basis
         found, result = self.reading().fold(
-            lambda rows: (summarise(rows, basis, effort=FINGERPRINT), measure(rows)),
+            lambda rows: (self.moments.fingerprint(rows), measure(rows)),
             lambda a, b: (merge(a[0], b[0]), join(a[1], b[1])),
             most,
         )
@@ -54,7 +52,7 @@ class FittedRows:
         lock = threading.Lock()
 
         def fill_and_summarise(rows: Rows, out: Array, first: int) -> None:
-            moments = summarise(rows, self.moments.basis, effort=FINGERPRINT)
+            moments = self.moments.fingerprint(rows)
             fill(rows, out, first)
             with lock:
                 found[:] = [merge(found[0], moments) if found else moments]

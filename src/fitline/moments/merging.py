@@ -12,6 +12,7 @@ from fitline.kernels.program import EXPONENT, LEAST, MOST, ORIGIN, SHIFT
 from fitline.kernels.vector import Array
 from fitline.moments.layout import layout_of
 from fitline.moments.levels import Levels
+from fitline.moments.origin import double_double, exactly, unshifted_coefficients
 from fitline.moments.summary import Moments, Refinement
 
 
@@ -39,6 +40,17 @@ def added(sums: Array, slack: Array, more_sums: Array, more_slack: Array) -> tup
     return sums, np.sqrt(
         slack * slack + more_slack * more_slack + double.ROUNDING * np.abs(sums[0].diagonal())
     )
+
+
+def penalised(moments: Moments, penalties: Array) -> Moments:
+    """With `penalties` added to the scaled sums of squares of the selected columns, about zero."""
+    columns, diagonal = moments.selection.columns[0], matrices.widened(np.diag(penalties))
+    shifts = matrices.widened(moments.shifts)
+    extra = np.zeros_like(moments.sums)
+    moved, _ = matrices.rebased(diagonal, np.zeros(len(columns)), moments.selection.steps, shifts)
+    extra[:, columns[:, None], columns] = moved
+    sums, slack = added(moments.sums, moments.slack, extra, np.zeros_like(moments.slack))
+    return replace(moments, sums=sums, slack=slack)
 
 
 def _same_columns(a: Moments, b: Moments) -> bool:
@@ -99,15 +111,8 @@ def in_basis(moments: Moments, basis: Array) -> Moments:
 
 def _unshifted(combinations: Array, steps: Array, shifts: Array) -> Array:
     """The combinations that make of the shifted columns what these made of the unshifted ones."""
-    size = combinations.shape[2]
-    undo = matrices.widened(np.eye(size))
-    for variable, target, source, sign in steps.tolist():
-        if shifts[0, variable]:
-            factor = tuple(-sign * shifts[:, variable])
-            undo[:, target] = double.add(
-                tuple(undo[:, target]), double.multiply(factor, tuple(undo[:, source]))
-            )
-    return matrices.product(combinations, undo)
+    coefficients = exactly(combinations).sum(axis=0).T
+    return double_double(unshifted_coefficients(coefficients, steps, -exactly(shifts).sum(axis=0)).T)
 
 
 def _refined_like(moments: Moments, wanted: Refinement) -> Moments:
@@ -117,7 +122,7 @@ def _refined_like(moments: Moments, wanted: Refinement) -> Moments:
         return moments
     skip, size, count = moments.n_refined, moments.layout.size, len(wanted.targets)
     rows, rest = np.zeros((2, count + size, skip + size)), wanted.combinations.copy()
-    # Back substitution puts as much as it can on our stand-ins, and leaves little on the columns that cancel.
+    # Back substitution puts all it can on our residualised columns, and little on those that cancel.
     for place in reversed(range(skip)):
         assert own is not None
         share = rows[:, :count, place] = rest[:, :, own.targets[place]].copy()

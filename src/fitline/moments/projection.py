@@ -8,11 +8,13 @@ import numpy as np
 
 from fitline.kernels import double
 from fitline.kernels.combinations import DOUBLE, SINGLE
-from fitline.kernels.program import SHIFT
+from fitline.kernels.program import matrix_table
 from fitline.kernels.project import project
 from fitline.kernels.vector import Array
-from fitline.moments.rows import Rows
+from fitline.moments.rows import Rows, no_response
 from fitline.moments.solution import Solution, scaled_up
+
+NO_RESPONSE = no_response(1).values
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def fitted(solution: Solution) -> Combination:
     coefficients = -unexplained.coefficients
     coefficients[:, 0, -1] = 0.0
     # The response is shifted only when the first column is the intercept.
-    if shift := solution.moments.basis[SHIFT, -1]:
+    if shift := solution.moments.shifts[-1]:
         coefficients[:, 0, 0] = double.add(coefficients[:, 0, 0].tolist(), (-float(shift), 0.0))
     return Combination(coefficients, unexplained.scales)
 
@@ -68,6 +70,11 @@ class Projection:
         """The rows must be coded by the solution's levels."""
         if not self.run(rows.inputs(weighted=False), rows.n_rows, out, first):
             raise rows.infinite_value()
+
+    def of_matrix(self, x: Array) -> Array | None:
+        """For plain predictors, with a row of `x` for each row of data. None if a value is infinite."""
+        out = np.empty((self.n_outputs, len(x)))
+        return out if self.run(matrix_table(x, NO_RESPONSE), len(x), out, 0) else None
 
     def run(self, inputs: Array, n_rows: int, out: Array, first: int) -> bool:
         """False if a value is infinite."""

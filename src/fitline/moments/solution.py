@@ -12,23 +12,20 @@ from fitline.kernels import matrices
 from fitline.kernels import solve as kernel
 from fitline.kernels.program import EXPONENT
 from fitline.kernels.vector import Array
+from fitline.moments.origin import shifted_columns
 from fitline.moments.selection import Selection
 from fitline.moments.summary import Moments, Refinement
+from fitline.moments.summary import scaled_up as scaled_up
 
 PROMISED_DIGITS = 13
 # What rounding the results to float64 adds to the kernel's error bound.
 FINAL_ROUNDING = 9e-16
 PROMISED_ERROR = 0.99 * kernel.TOLERANCE - FINAL_ROUNDING
-# A column gets a stand-in when the parts that cancel in it are this many times the size of what is left.
+# A column is residualised when the parts that cancel in it are this many times the size of what is left.
 CANCELLATION = 100.0
 MANY_ROWS = 2000
-
-
-def scaled_up(value: float, exponent: int) -> float:
-    try:
-        return math.ldexp(value, exponent)
-    except OverflowError:
-        return math.copysign(math.inf, value)
+# However coarse its data, a fit is not called exact if it leaves more than this share of the response's spread.
+MOST_ROUNDING = 1e-6
 
 
 class Solution:
@@ -101,7 +98,7 @@ class Solution:
         """The power of two that each selected column was divided by, with the response last."""
         if not self._is_scaled:
             return np.zeros(self._work.shape[1], np.int64)
-        return self.moments.layout.exponents(self.moments.basis)[self.selection.columns[0]]  # type: ignore[no-any-return]
+        return self.moments.exponents
 
     @property
     def weight_exponent(self) -> int:
@@ -151,8 +148,55 @@ class Solution:
 
     @cached_property
     def selected_sums(self) -> Array:
-        columns = self.selection.columns[0] + self.moments.n_refined
-        return np.ascontiguousarray(self.moments.sums[:, columns[:, None], columns])
+        return self.moments.selected_sums()
+
+    def scaled_sum_of_squares(self, combination: Array) -> float:
+        """Of one double-double combination of the selected, shifted columns, under the rows' weights."""
+        return max(float(matrices.congruent(combination, self.selected_sums)[0, 0, 0]), 0.0)
+
+    def root_mean_square(self, combination: Array) -> float:
+        return math.sqrt(self.scaled_sum_of_squares(combination) / self.moments.scaled_total_weight)
+
+    @property
+    def mean_squared_residual(self) -> float:
+        """The weighted SSE over the total weight."""
+        return scaled_up(self.scaled_sse / self.moments.scaled_total_weight, 2 * int(self.exponents[-1]))
+
+    @cached_property
+    def rounding_lengths(self) -> Array:
+        """The scaled length of what storing the data as floats may have added to each shifted column."""
+        norms, shifts = self._work[kernel.NORM], np.abs(self.moments.shifts)
+        variables, targets, sources, _ = self.selection.steps.T
+        # A value is rounded before its origin is subtracted, so the origin counts toward its size.
+        sizes = norms + np.bincount(targets, shifts[variables] * norms[sources], len(norms))
+        roundoff = self.selection.rounding.max(axis=0)
+        roundoff[-1] = 2.0**-53
+        return roundoff * sizes  # type: ignore[no-any-return]
+
+    @cached_property
+    def _rounding_of_residuals(self) -> float:
+        return 2 * float(np.abs(self.combinations([len(self.selection.names)])[0, 0]) @ self.rounding_lengths)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are zero, or no more than the rounding of the data to floats."""
+        residual = math.sqrt(self.scaled_sse)
+        return (
+            bool(residual <= MOST_ROUNDING * self.centred_lengths[-1]) or not residual
+        ) and residual <= self._rounding_of_residuals
+
+    @property
+    def zero_but_for_rounding(self) -> Array:
+        """Which coefficients of an exact fit are only the rounding of its data, and are best shown as 0."""
+        if not self.is_exact:
+            return np.zeros(len(self.selection.names), bool)
+        reach = min(self._rounding_of_residuals, MOST_ROUNDING * self.centred_lengths[-1])
+        return np.abs(self.scaled_coef) <= reach * self._work[kernel.UNIT_STDERR, :-1]  # type: ignore[no-any-return]
+
+    def columns_along_directions(self) -> Array:
+        """Scaled: the length of each unshifted column (across) along each direction (down)."""
+        shifted = matrices.product(self.directions, self.selected_sums)[0] / self.lengths[:, None]
+        return shifted_columns(shifted.T, self.selection.steps, -self.moments.shifts).T[:, :-1]
 
     @cached_property
     def effects(self) -> Array:
@@ -196,7 +240,7 @@ class Solution:
         return self.moments.tally.n_rows >= MANY_ROWS and not self._cancelled[:-1][self.kept].any()
 
     def refinement(self) -> Refinement:
-        """Stand-ins for the response, and for the columns whose digits cancelled in this solve."""
+        """Residualises the response, and the columns whose digits cancelled in this solve."""
         targets = [*np.flatnonzero(self._cancelled[:-1]).tolist(), len(self.selection.names)]
         # Rounded to float64, an exact relation's coefficients are often exact, and its residual then zero.
         return Refinement(tuple(targets), matrices.widened(self.combinations(targets)[0]))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fitline.kernels import program
-from fitline.kernels.products import EXACT
+from fitline.errors import DataError
+from fitline.kernels import matrices, program
+from fitline.kernels.products import EXACT, FINGERPRINT, ROUGH
 from fitline.kernels.sums import NO_COMBINATIONS, sum_products
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
@@ -16,6 +18,17 @@ from fitline.moments.layout import Block, Layout, layout_of
 from fitline.moments.levels import Levels
 from fitline.moments.rows import Rows
 from fitline.moments.selection import Selection, select
+
+
+def scaled_up(value: float, exponent: int) -> float:
+    try:
+        return math.ldexp(value, exponent)
+    except OverflowError:
+        return math.copysign(math.inf, value)
+
+
+def data_changed() -> DataError:
+    return DataError("The data changed while it was being fitted. Fit it again.")
 
 
 class Tally(NamedTuple):
@@ -29,9 +42,9 @@ class Tally(NamedTuple):
 
 
 class Refinement(NamedTuple):
-    """Stand-ins for the columns that earlier ones nearly explain: each is what a first solve left of it.
+    """Residualised columns: what a first solve left of the response, and of each nearly collinear column.
 
-    Those are summed too, so their digits do not cancel. The response's stand-in is the residual.
+    Those are summed too, so their digits do not cancel (iterative refinement).
     """
 
     targets: tuple[int, ...]  # among the selected columns
@@ -74,13 +87,77 @@ class Moments:
         return int(self.basis[program.EXPONENT, 0])
 
     @property
+    def exponents(self) -> Array:
+        """The power of two that each selected column was divided by, with the response last."""
+        return self.layout.exponents(self.basis)[self.selection.columns[0]]  # type: ignore[no-any-return]
+
+    @property
+    def origins(self) -> Array:
+        """What was subtracted from each variable before it was summed, with the response last."""
+        return self.basis[program.ORIGIN, 1:]
+
+    @property
+    def shifts(self) -> Array:
+        """The origins, negated and scaled, as the steps in `origin.py` take them."""
+        return self.basis[program.SHIFT]  # type: ignore[no-any-return]
+
+    @property
+    def scaled_total_weight(self) -> float:
+        return float(self.sums[0, self.n_refined, self.n_refined])
+
+    @property
+    def total_weight(self) -> float:
+        """The sum of the rows' weights times their counts: n, if there are no weights."""
+        return scaled_up(self.scaled_total_weight, 2 * self.weight_exponent)
+
+    @property
+    def response_mean(self) -> float:
+        """The weighted mean of the response."""
+        total = self.sums[0, self.n_refined, self.n_refined + self.layout.response]
+        shifted = scaled_up(total / self.scaled_total_weight, int(self.basis[program.EXPONENT, -1]))
+        return shifted + float(self.origins[-1])
+
+    @property
+    def fewest_rows_at_a_time(self) -> int:
+        """With fewer rows than this in a piece, merging the pieces would cost more than summing them."""
+        return self.layout.size**2 // 4
+
+    def selected_sums(self) -> Array:
+        """The double-double sums of products of the selected columns, shifted and scaled; response last."""
+        columns = self.selection.columns[0] + self.n_refined
+        return np.ascontiguousarray(self.sums[:, columns[:, None], columns])
+
+    def unshifted_sums(self) -> Array:
+        """The sums of products of the selected columns about zero, scaled; response last."""
+        sums, shifts = self.selected_sums(), matrices.widened(-self.shifts)
+        return matrices.rebased(sums, np.zeros(sums.shape[1]), self.selection.steps, shifts)[0][0]  # type: ignore[no-any-return]
+
+    def has_same_rows(self, other: Moments) -> bool:
+        """Whether as many rows and observations were used. `same_rows` also compares their values."""
+        return (self.tally.n_rows, self.tally.n) == (other.tally.n_rows, other.tally.n)
+
+    def summarise_alike(
+        self, rows: Rows, refinement: Refinement | None = None, *, rough: bool = False
+    ) -> Moments:
+        """The moments of other rows, centred and scaled as these are. `rough` sums in plain float64.
+
+        A refinement's columns are summed too. Set it on the result once all the pieces are merged.
+        """
+        extra = self.spread_over_layout(refinement.combinations) if refinement else NO_COMBINATIONS
+        return summarise(rows, self.basis, extra, effort=ROUGH if rough else EXACT)
+
+    def fingerprint(self, rows: Rows) -> Moments:
+        """Just enough of some rows' sums for `same_rows`."""
+        return summarise(rows, self.basis, effort=FINGERPRINT)
+
+    @property
     def has_ranges(self) -> bool:
         """False for moments that were made from summary figures."""
         return bool((self.basis[program.LEAST, 1:] <= self.basis[program.MOST, 1:]).all())
 
     def ranges(self) -> Array:
         """The least and the greatest value of each variable, with the response last."""
-        return self.basis[program.ORIGIN, 1:] + self.basis[[program.LEAST, program.MOST], 1:]
+        return self.origins + self.basis[[program.LEAST, program.MOST], 1:]
 
     def unrefined(self) -> Moments:
         skip = self.n_refined

@@ -18,6 +18,8 @@ from fitline.kernels.basis import exponent_for
 from fitline.kernels.program import BASIS_ROWS, EXPONENT, LEAST, MOST, ORIGIN, SHIFT
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
+from fitline.moments.origin import double_double, shifted_columns, unshifted_coefficients
+from fitline.moments.origin import exactly as exactly
 from fitline.moments.solution import Solution
 from fitline.moments.summary import Moments, Tally
 
@@ -43,25 +45,17 @@ def root(value: Fraction) -> Fraction:
     return Fraction(math.isqrt(value.numerator * value.denominator << 400), value.denominator << 200)
 
 
-def exactly(values: Array) -> Array:
-    return np.vectorize(Fraction, [object])(values)  # type: ignore[no-any-return]
-
-
 def as_given(moments: Moments, values: Array) -> Array:
-    """Fractions with a row for each selected column, with the basis's shifts and scales undone."""
-    values, selection = values.copy(), moments.selection
-    for variable, target, source, sign in selection.steps.tolist():
-        values[target] -= Fraction(sign * moments.basis[SHIFT, variable]) * values[source]
-    exponents = moments.layout.exponents(moments.basis)[selection.columns[0]]
-    return values * np.array([[TWO**exponent] for exponent in exponents.tolist()])  # type: ignore[no-any-return]
+    """Fractions with a row for each selected column, with the centring and scaling undone."""
+    values = shifted_columns(values, moments.selection.steps, -exactly(moments.shifts))
+    return values * np.array([[TWO**exponent] for exponent in moments.exponents.tolist()])  # type: ignore[no-any-return]
 
 
 def raw_coefficients(solution: Solution) -> list[Fraction]:
     """A full-rank solution's coefficients, with the digits that rounding them to float64 loses."""
-    basis, exponents = solution.moments.basis, solution.exponents.tolist()
+    exponents = solution.exponents.tolist()
     residual = exactly(solution.combinations([len(exponents) - 1])).sum(axis=0)[0]
-    for variable, target, source, sign in reversed(solution.selection.steps.tolist()):
-        residual[source] += Fraction(sign * basis[SHIFT, variable]) * residual[target]
+    residual = unshifted_coefficients(residual, solution.selection.steps, exactly(solution.moments.shifts))
     return [
         -value * TWO ** (exponents[-1] - own) for value, own in zip(residual[:-1], exponents, strict=False)
     ]
@@ -69,11 +63,7 @@ def raw_coefficients(solution: Solution) -> list[Fraction]:
 
 def raw_sums(moments: Moments) -> Sums:
     """The weighted sums of products of the model's columns and the response, in the user's units."""
-    moments = moments.unrefined()
-    columns = moments.selection.columns[0]
-    sums = exactly(moments.sums[:, columns[:, None], columns]).sum(axis=0) * TWO ** (
-        2 * moments.weight_exponent
-    )
+    sums = exactly(moments.selected_sums()).sum(axis=0) * TWO ** (2 * moments.weight_exponent)
     return as_given(moments, as_given(moments, sums).T).tolist()  # type: ignore[no-any-return]
 
 
@@ -109,9 +99,8 @@ class Figures:
         centred = np.array([[0, 0, 0], [0, self.var_x, self.cov], [0, self.cov, self.var_y]], object)
         exact = self.total * (centred + np.outer(np.array(offsets), np.array(offsets)))
         exact *= np.outer(np.array(scales), np.array(scales))
-        high = exact.astype(float)
-        sums = np.stack([high, (exact - exactly(high)).astype(float)])
-        slack, n = np.sqrt(double.ROUNDING * high.diagonal()), int(self.total)
+        sums = double_double(exact)
+        slack, n = np.sqrt(double.ROUNDING * sums[0].diagonal()), int(self.total)
         return Moments(design, (), basis, sums, slack, Tally(n, n, 0, 0.0), (0.0,))
 
 
