@@ -192,6 +192,8 @@ def coding_formulas(count=250):
             return rng.choice(["x", "z", "g", "h", "k", "flag", "log(w)"])
         left, right = terms(depth - 1), terms(depth - 1)
         sign = rng.choice([" + ", " + ", " + ", ":", ":", " * ", " - ", "^"])
+        if sign == " - ":  # only a term that is there can be removed
+            return f"({left} * {right} - {left})"
         return f"({left} + {right})^2" if sign == "^" else f"({left}{sign}{right})"
 
     classic = [

@@ -1,14 +1,16 @@
 """The algebra of terms: '+', '-', ':', '*', '^' and '.', expanded in R's order."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from fitline.formula.atoms import Atom, Column, Monomial, Polynomial, atom_of, degree_of
-from fitline.formula.expression import Expression, misplaced_string
+from fitline.formula.atoms import Atom, Column, Monomial, Polynomial, atom_of, degree_of, expressions_in
+from fitline.formula.expression import Expression, expression_of, misplaced_string
 from fitline.formula.limits import MAX_EXPANSION_STEPS, MAX_TERMS, check_interaction, too_many_terms
-from fitline.formula.messages import Mistake
+from fitline.formula.messages import Mistake, shown
 from fitline.formula.names import NameIndex
 from fitline.formula.syntax import Call, Chain, Dot, Name, Negation, Node, Number, Power, String
+from fitline.formula.tokens import Token
 
 # An ordered set of terms, each a set of atoms' numbers.
 _Terms = dict[frozenset[int], None]
@@ -40,6 +42,7 @@ class _Expander:
         self._names = names
         self._others = others
         self._steps = 0
+        self._has_dot = False
         self._polynomials_holding: dict[Atom, set[int]] = {}
         self.numbers: dict[Atom, int] = {}
         self.intercept = True
@@ -50,14 +53,21 @@ class _Expander:
         if isinstance(node, Chain) and node.is_sum:
             signed = [(True, node.first), *((sign.kind == "+", operand) for sign, operand in node.rest)]
         terms: _Terms = {}
+        removed: _Terms = {}
+        previous: Node | None = None
         for plus, operand in signed:
             while isinstance(operand, Negation):
                 plus, operand = not plus, operand.operand
             found = self._operand(operand, None if adding is None else adding == plus)
             if plus:
                 self._add(terms, found)
+                previous = operand if found else None
             else:
+                absent = [term for term in found if term not in terms and term not in removed]
                 self._remove(terms, found, operand)
+                if not all(map(self._is_left_out_of_dot, absent)):
+                    raise self._nothing_to_remove(previous, operand)
+                removed |= found
         return terms
 
     def _operand(self, node: Node, adding: bool | None) -> _Terms:
@@ -86,6 +96,7 @@ class _Expander:
     def _other_columns(self, dot: Dot) -> _Terms:
         if not self._others:
             raise Mistake("'.' stands for the other columns, but there are none.", dot.at)
+        self._has_dot = True
         self._spend(10 * len(self._others))  # making an atom costs about ten unions
         return self._add({}, (self._term_of(Column(Expression.of_column(name))) for name in self._others))
 
@@ -140,6 +151,25 @@ class _Expander:
             holding = (term - {number} for term in unwanted if number in term)
             if any(rest | {polynomial} in terms for rest in holding for polynomial in polynomials):
                 raise Mistake("This is part of a poly(). List the powers to keep instead: x + x^3.", node.at)
+
+    def _is_left_out_of_dot(self, term: frozenset[int]) -> bool:
+        """Whether '.' has already left the term out, as in `. - w` where w holds the weights."""
+        if not self._has_dot:
+            return False
+        self._spend((len(self.numbers) + len(self._others)) // 10)
+        atoms = list(self.numbers)
+        columns = {name for number in term for part in expressions_in(atoms[number]) for name in part.columns}
+        return not columns.issubset(self._others)
+
+    def _nothing_to_remove(self, previous: Node | None, node: Node) -> Mistake:
+        message = "'-' removes a term, but this one is not among the terms before it."
+        minus = Token("-", "-", node.at)
+        difference = (
+            Negation(node.at, node) if previous is None else Chain(node.at, previous, ((minus, node),))
+        )
+        with suppress(Mistake):  # not every term is arithmetic
+            message += f" To subtract, write {shown(expression_of(difference, self._names).source)}."
+        return Mistake(message, node.at)
 
     def _spend(self, steps: int) -> None:
         self._steps += steps
