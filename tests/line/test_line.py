@@ -69,7 +69,7 @@ def test_calibration_agrees_with_r(name):
     case = ANSWERS[name]
     m, answers = fitline.fit(case["formula"], table(case)).detach(), case["answers"]
     for replicates, interval in ((1, "interval"), (math.inf, "mean_interval")):
-        found = m.calibrate(answers["y0"], replicates=replicates).row(0)
+        found = m.calibrate(answers["y0"], replicates=replicates).row(0)[:3]
         assert_allclose(found, [answers["x"], *answers[interval]], rtol=1e-11)
 
 
@@ -79,7 +79,7 @@ def test_calibration_agrees_with_r(name):
 def test_calibration_limits_are_where_the_band_crosses_the_reading(options):
     m = fitline.fit("dist ~ speed", CARS, **options)
     weight = 2e40 if "weights" in options else None
-    x, lower, upper = m.calibrate(60, level=0.9, weights=weight).row(0)
+    x, lower, upper, _ = m.calibrate(60, level=0.9, weights=weight).row(0)
     band = m.predict_interval([x, lower, upper], level=0.9, weights=weight)
     assert_allclose([band["fit"][0], band["upper"][1], band["lower"][2]], 60, rtol=1e-12)
 
@@ -91,8 +91,8 @@ def test_replicates_act_as_a_weight(cars):
 def test_calibration_follows_its_input(cars):
     found = cars.calibrate(pd.DataFrame({"dist": [100, None], "other": 1}, index=["a", "b"]))
     assert list(found.index) == ["a", "b"]
-    assert found.loc["a"].round(1).tolist() == [29.9, 21.8, 39.3]
-    assert found.loc["b"].isna().all()
+    assert found.iloc[:, :3].loc["a"].round(1).tolist() == [29.9, 21.8, 39.3]
+    assert found.iloc[:, :3].loc["b"].isna().all()
     assert cars.calibrate(np.array([100.0]))["x"][0] == found.x["a"]
 
 
@@ -104,8 +104,8 @@ def test_a_reading_is_transformed_like_the_response():
 @pytest.mark.parametrize(("origin", "unit"), [(1.7e12, 1.0), (0.0, 1e-200), (0.0, 1e200)])
 def test_origins_and_units_change_nothing(cars, origin, unit):
     m = fitline.fit(origin + CARS.speed * unit, CARS.dist * unit)
-    found = (np.array(m.calibrate(100 * unit).row(0)) - origin) / unit
-    assert_allclose(found, cars.calibrate(100).row(0), rtol=1e-12, atol=np.spacing(origin))
+    found = (np.array(m.calibrate(100 * unit).row(0)[:3]) - origin) / unit
+    assert_allclose(found, cars.calibrate(100).row(0)[:3], rtol=1e-12, atol=np.spacing(origin))
     assert_allclose(
         [m.deming().slope, m.deming().slope_stderr], [5.953501, cars.deming().slope_stderr], rtol=1e-6
     )
@@ -115,7 +115,7 @@ def test_origins_and_units_change_nothing(cars, origin, unit):
 def test_a_weak_slope_has_no_finite_interval():
     with pytest.warns(FitlineWarning, match="no finite interval"):
         found = fitline.fit([1, 2, 3, 4], [1, 3, 1, 3]).calibrate(2).row(0)
-    assert found == (2.5, -math.inf, math.inf)
+    assert found == (2.5, -math.inf, math.inf, False)
 
 
 def test_bad_calibrations_are_refused(cars):

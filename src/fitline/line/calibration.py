@@ -9,6 +9,7 @@ from numbers import Integral
 import numpy as np
 
 from fitline.errors import FitlineError, warn
+from fitline.formula.inverse import inverse_of
 from fitline.inference.distributions import critical_t
 from fitline.inference.linear import LinearResults
 from fitline.inference.per_row import PerRow
@@ -17,6 +18,7 @@ from fitline.line.straight import require_line
 from fitline.moments.design import Design
 from fitline.moments.reading import Reading, rows_at_a_time
 from fitline.moments.rows import Rows, as_floats
+from fitline.moments.summary import Moments
 from fitline.moments.textbook import Figures, raw_sums, root, with_formula
 from fitline.sources import Role, Source
 
@@ -25,10 +27,11 @@ class Calibration(PerRow):
     """The x at which the line reaches each reading, and the x at which its prediction band does.
 
     A reading is a value of the response's column, to which any transform in the formula is applied. It is the
-    mean of `replicates` measurements, whose weight (1/variance) is in the column `weights`.
+    mean of `replicates` measurements, whose weight (1/variance) is in the column `weights`. Any transform
+    of x is undone, so the answers are in the units of its column.
     """
 
-    COLUMNS = ("x", "lower", "upper")
+    COLUMNS = ("x", "lower", "upper", "extrapolated")
 
     def __init__(
         self, results: LinearResults, level: float = 0.95, replicates: float = 1, weights: str | None = None
@@ -36,21 +39,28 @@ class Calibration(PerRow):
         require_line(results, "Calibration", intercept=False)
         _check(results, replicates, weights)
         solution, design = results.solution, results.design
+        predictor = design.variables[0]
+        if (inverse := inverse_of(predictor)) is None:
+            raise FitlineError(
+                f"Calibration gives x in its own units, but {predictor.text!r} cannot be solved for one value of one "
+                "column. Add it to the data as a column, and fit that."
+            )
+        self._inverse, (self._least, self._most) = inverse, _range_of_standards(solution.moments)
         response = with_formula(design, f"{design.response.source} ~ 1")
         self.rows_at_a_time = rows_at_a_time(8)
         self._design, self._weights = Design(response.plan, response.kinds), weights
 
-        # From the means, in units of x's spread and of the scaled response, nothing cancels or overflows.
+        # From the means, in units of x's standard deviation and of the scaled response, nothing cancels or overflows.
         sums = raw_sums(solution.moments)
         if design.plan.intercept:
             line = Figures.of(sums)
-            mean_x, mean_y, spread = line.mean_x, line.mean_y, root(line.var_x)
+            mean_x, mean_y, unit = line.mean_x, line.mean_y, root(line.var_x)
         else:
-            mean_x, mean_y, spread = Fraction(0), Fraction(0), root(sums[0][0])
-        self._mean_x, self._unit_x = float(mean_x), float(spread)
+            mean_x, mean_y, unit = Fraction(0), Fraction(0), root(sums[0][0])
+        self._mean_x, self._unit_x = float(mean_x), float(unit)
         self._mean_y = float(mean_y), float(mean_y - Fraction(float(mean_y)))
         self._exponent = int(solution.exponents[-1])
-        self._slope = float(Fraction(results.slope) * spread / Fraction(2) ** self._exponent)
+        self._slope = float(Fraction(results.slope) * unit / Fraction(2) ** self._exponent)
 
         t_squared = critical_t(level, results.covariance.df) ** 2
         total = solution.lengths[0] ** 2 if design.plan.intercept else 4.0**-solution.weight_exponent
@@ -64,7 +74,7 @@ class Calibration(PerRow):
         if self._strength <= 0:
             warn(
                 f"The slope cannot be told from zero at the {level * 100:g}% level (p = {results.p[-1]:.2g}), so "
-                "no finite interval holds x: lower and upper are infinite. Gather more data, over a wider range."
+                "no finite interval holds x: lower and upper set no limit. Gather more data, over a wider range."
             )
 
     def of(self, source: Source) -> dict[str, Array]:
@@ -89,7 +99,21 @@ class Calibration(PerRow):
         else:
             reach = np.sqrt(lean * lean + self._strength * np.maximum(variance, 0.0))
             lower, upper = x + (lean - reach) / self._strength, x + (lean + reach) / self._strength
-        out[:, first : first + rows.n_rows] = self._mean_x + self._unit_x * np.stack([x, lower, upper])
+        x, lower, upper = self._mean_x + self._unit_x * np.stack([x, lower, upper])
+        out[:3, first : first + rows.n_rows] = self._inverse.with_interval(x, lower, upper)
+        out[3, first : first + rows.n_rows] = (x < self._least) | (x > self._most)
+
+    def named(self, out: Array) -> dict[str, Array]:
+        return super().named(out) | {"extrapolated": out[-1] > 0}
+
+
+def _range_of_standards(moments: Moments) -> tuple[float, float]:
+    """With room for rounding, so that an end standard's own fitted value is inside. Summary figures set no limit."""
+    if not moments.has_ranges:
+        return -math.inf, math.inf
+    least, most = moments.ranges()[:, 0].tolist()
+    rounding = 1e-12 * (most - least) + 2.0**-50 * max(-least, most)
+    return least - rounding, most + rounding
 
 
 def _check(results: LinearResults, replicates: float, weights: str | None) -> None:

@@ -91,8 +91,8 @@ def work(fit: LinearResults, fitted: FittedRows | None, at: Source | None, exact
             head[:, : WHOLE_TABLE if fit.solution.moments.tally.n_rows <= WHOLE_TABLE else HEAD]
         )
     )
-    working = Working(fit, names, coef, exact_sse(fit), sums, rows, points)
-    return _in_fractions(working, None if head is None else columns.decimals(head)) if exact else working
+    example = Working(fit, names, coef, exact_sse(fit), sums, rows, points)
+    return _in_fractions(example, None if head is None else columns.decimals(head)) if exact else example
 
 
 class _Columns:
@@ -181,26 +181,26 @@ def _interval(ends: list[float]) -> tuple[float, float] | None:
     return (ends[0], ends[1]) if ends and np.isfinite(ends).all() else None
 
 
-def _in_fractions(working: Working, decimals: list[int] | None) -> Working:
+def _in_fractions(example: Working, decimals: list[int] | None) -> Working:
     """Sums of short decimals are short decimals, which rounding the engine's sums gives back exactly."""
-    size = range(len(working.sums))
-    sums = [[_exact_sum(working.sums, i, j, decimals) for j in size] for i in size]
-    if is_plain_line(working.fit):
+    size = range(len(example.sums))
+    sums = [[_exact_sum(example.sums, i, j, decimals) for j in size] for i in size]
+    if is_plain_line(example.fit):
         line = Figures.of(sums)
         coef = [line.mean_y - line.cov / line.var_x * line.mean_x, line.cov / line.var_x]
-    elif len(working.coef) == 1:
+    elif len(example.coef) == 1:
         coef = [sums[0][1] / sums[0][0]]
     else:
-        coef = [value.limit_denominator(LARGEST_DENOMINATOR) for value in working.coef]
+        coef = [value.limit_denominator(LARGEST_DENOMINATOR) for value in example.coef]
     if any(_dot(row[:-1], coef) != row[-1] for row in sums[:-1]):
-        return replace(working, sums=sums, exact_sums=True)
+        return replace(example, sums=sums, exact_sums=True)
     rows = [
-        row._replace(fitted=(fitted := _dot(row.columns, coef)), error=row.y - fitted) for row in working.rows
+        row._replace(fitted=(fitted := _dot(row.columns, coef)), error=row.y - fitted) for row in example.rows
     ]
-    points = [point._replace(fitted=_dot(point.columns, coef)) for point in working.points]
+    points = [point._replace(fitted=_dot(point.columns, coef)) for point in example.points]
     sse = sums[-1][-1] - _dot(sums[-1][:-1], coef)
     return Working(
-        working.fit, working.names, coef, sse, sums, rows, points, exact_sums=True, exact_coef=True
+        example.fit, example.names, coef, sse, sums, rows, points, exact_sums=True, exact_coef=True
     )
 
 

@@ -41,8 +41,9 @@ class LineVerbs(Fit, LinearResults):
         weights: Any = None,
         **options: Unpack[ReadOptions],
     ) -> Any:
-        """A table of `x`, `lower` and `upper`: where the line reaches each reading, with Fieller's interval.
+        """A table of `x`, `lower`, `upper` and `extrapolated`: where the line reaches each reading.
 
+        The interval is Fieller's. Readings and answers are in their columns' own units, whatever the transforms.
         `y0` holds values of the response's column, or is a table with that column. Each is the mean of
         `replicates` measurements; `math.inf` says that it has no noise. A weighted fit needs the readings'
         `weights`, as values or as a column's name.
