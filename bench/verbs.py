@@ -65,7 +65,7 @@ METHODS = {
         lambda m, _: m.diagnostics()["cooks"],
         lambda fit, _: fit.get_influence().cooks_distance[0],
     ),
-    "check": (lambda m, _: [finding.statistic for finding in m.check()], their_checks),
+    "check": (lambda m, _: [finding.statistic for finding in m.check()][:5], their_checks),
     "anova": (lambda m, _: m.anova(2)["f"], lambda fit, _: sm.stats.anova_lm(fit, typ=2)["F"]),
     "vif": (lambda m, _: m.vif()["vif"], their_vif),
     "test": (lambda m, _: m.test("x0 = x1").statistic, lambda fit, _: fit.f_test("x0 = x1").fvalue),

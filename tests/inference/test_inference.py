@@ -141,7 +141,7 @@ def test_the_checks_tell_anscombes_sets_apart():
     assert [checks.flagged for checks in found] == [
         [],
         ["curvature"],
-        ["normality", "influence"],
+        ["normality", "influence", "outliers"],
         ["influence"],
     ]
     assert "row 2 " in found[2]["influence"].message
@@ -158,7 +158,7 @@ def test_the_checks_weigh_size_on_many_rows_and_agree_across_batches():
     whole, split = (
         fitline.fit("y ~ x", data).check() for data in (FRAME, [FRAME[:1], FRAME[1:777], FRAME[777:]])
     )
-    assert whole.flagged == ["autocorrelation", "normality"]
+    assert whole.flagged == ["autocorrelation", "normality", "outliers"]
     np.testing.assert_allclose(split.table()["statistic"], whole.table()["statistic"], rtol=1e-9)
 
 

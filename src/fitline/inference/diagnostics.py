@@ -1,9 +1,9 @@
-"""How each row stands against a least-squares fit (Belsley, Kuh and Welsch 1980), and how the terms overlap."""
+"""Each row's leverage and influence (Belsley, Kuh and Welsch 1980), and variance inflation factors."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,46 @@ from fitline.moments.reading import rows_at_a_time
 from fitline.moments.rows import Rows
 
 
+def require_residuals(results: LinearResults, verb: str) -> None:
+    if results.solution.is_exact or not results.sigma > 0:
+        raise FitlineError(f"The fit is exact, so there are no residuals to {verb}.")
+
+
+def one_minus_leverage(leverage: Array) -> Array:
+    """The share of a row's variance that is left in its residual; NaN where the fit must pass through the row."""
+    share = 1 - leverage
+    np.copyto(share, np.nan, where=share < FULL_LEVERAGE)
+    return share
+
+
+@np.errstate(all="ignore")
+def cooks_distance(standardized: Array, leverage: Array, rank: float, out: Array | None = None) -> Array:
+    """Cook (1977): `standardized² h / (rank (1 - h))`, worked in place."""
+    cooks: Array = np.subtract(1, leverage, out=out)
+    np.divide(leverage, cooks, out=cooks)
+    cooks *= standardized
+    cooks *= standardized
+    cooks *= 1 / rank if rank else np.nan
+    return cooks
+
+
+class PinnedRows(NamedTuple):
+    """The rows with leverage 1, which the fit must pass through."""
+
+    n: int = 0
+    first: str = ""
+
+    @staticmethod
+    def of(rows: Rows, leverage: Array) -> PinnedRows:
+        places = np.flatnonzero(leverage > 1 - FULL_LEVERAGE)
+        if len(places):
+            places = places[rows.used()[places]]
+        return PinnedRows(len(places), rows.batch.locate(int(places[0])) if len(places) else "")
+
+    def join(self, later: PinnedRows) -> PinnedRows:
+        return PinnedRows(self.n + later.n, self.first or later.first)
+
+
 class Influence(PerRow):
     """Works out `COLUMNS` for each row. All are NaN for a dropped row, and the last three if its weight is 0."""
 
@@ -30,7 +70,9 @@ class Influence(PerRow):
         solution = results.solution
         listed = projection.fitted(solution), projection.residual(solution)
         self._project = Projection(solution, *listed, squared=projection.directions(solution))
-        self._sigma, self._df, self._rank = results.sigma, results.df_resid, results.n - results.df_resid
+        # An exact fit's residuals are only rounding, which has no standard size.
+        self._sigma = math.nan if solution.is_exact else results.sigma
+        self._df, self._rank = results.df_resid, results.n - results.df_resid
         self.rows_at_a_time = rows_at_a_time(len(self.COLUMNS))
 
     def fill(self, rows: Rows, out: Array, first: int) -> None:
@@ -42,15 +84,12 @@ class Influence(PerRow):
                 leverage *= rows.weights
                 standardized *= np.sqrt(rows.weights)
             # Each step is done in place, since a new array would cost more than the arithmetic.
-            room = 1 - leverage
-            np.copyto(room, np.nan, where=room < FULL_LEVERAGE)
+            share = one_minus_leverage(leverage)
             for multiplier in rows.multipliers:
-                room[~(multiplier > 0)] = np.nan
-            np.divide(leverage, room, out=cooks)
-            standardized /= np.sqrt(room, out=room)
-            squares = np.square(standardized, out=room)
-            cooks *= squares
-            cooks *= 1 / self._rank if self._rank else np.nan
+                share[~(multiplier > 0)] = np.nan
+            standardized /= np.sqrt(share, out=share)
+            cooks_distance(standardized, leverage, self._rank, out=cooks)
+            squares = np.square(standardized, out=share)
             left = np.maximum(np.subtract(self._df, squares, out=squares), 0.0, out=squares)
             left *= 1 / (self._df - 1) if self._df > 1 else np.nan
             np.divide(standardized, np.sqrt(left, out=left), out=studentized)

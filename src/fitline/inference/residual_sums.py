@@ -1,23 +1,41 @@
-"""The one pass over a fit's residuals that all of its checks share."""
+"""The pass over a fit's residuals that all of its checks share."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
-from fitline.inference.diagnostics import Influence
+from fitline.inference.diagnostics import Influence, PinnedRows
+from fitline.inference.distributions import critical_t
+from fitline.inference.extremes import Extreme, extremes_of
 from fitline.inference.fitted_rows import FittedRows
 from fitline.inference.linear import LinearResults
-from fitline.inference.robust import FULL_LEVERAGE
-from fitline.kernels.program import ORIGIN
 from fitline.kernels.vector import Array
 from fitline.moments import projection
 from fitline.moments.projection import Projection
 from fitline.moments.reading import rows_at_a_time
 from fitline.moments.rows import Rows
+
+
+class WorstRow(NamedTuple):
+    """The row whose value is largest in size."""
+
+    value: float = 0.0
+    where: str = ""
+
+    @staticmethod
+    def of(rows: Rows, values: Array) -> WorstRow:
+        sizes = np.fmax(np.abs(values), -1.0)  # a row that is not used has NaN
+        if not len(sizes) or sizes[row := int(sizes.argmax())] < 0:
+            return WorstRow()
+        return WorstRow(float(values[row]), rows.batch.locate(row))
+
+    def join(self, later: WorstRow) -> WorstRow:
+        return later if abs(later.value) > abs(self.value) else self
 
 
 @dataclass(frozen=True)
@@ -34,9 +52,11 @@ class ResidualSums:
     residual_steps: float  # the sum of squared differences between neighbouring rows
     direction_steps: float
     ends: Array  # the first and the last row's residual and directions; no columns if there are no rows
-    most_influential: tuple[float, str]
-    n_pinned: int  # rows with leverage 1
-    first_pinned: str
+    most_influential: WorstRow  # by Cook's distance
+    most_outlying: WorstRow  # by studentized residual
+    n_outlying: int  # rows whose Bonferroni p is under 0.05
+    pinned: PinnedRows
+    extremes: list[Extreme]
 
     def join(self, later: ResidualSums) -> ResidualSums:
         across = (self.ends[:, -1] - later.ends[:, 0]) ** 2 if self.n and later.n else np.zeros(1)
@@ -52,9 +72,11 @@ class ResidualSums:
             self.residual_steps + later.residual_steps + across[0],
             self.direction_steps + later.direction_steps + across[1:].sum(),
             _ends(ends),
-            max(self.most_influential, later.most_influential, key=lambda found: found[0]),
-            self.n_pinned + later.n_pinned,
-            self.first_pinned or later.first_pinned,
+            self.most_influential.join(later.most_influential),
+            self.most_outlying.join(later.most_outlying),
+            self.n_outlying + later.n_outlying,
+            self.pinned.join(later.pinned),
+            list(map(Extreme.join, self.extremes, later.extremes)),
         )
 
 
@@ -67,16 +89,18 @@ def sum_residuals(results: LinearResults, fitted: FittedRows) -> ResidualSums:
     project = Projection(solution, projection.directions(solution))
     # Centring and scaling the fitted values keeps their powers apart, and with an intercept changes no test.
     least, most = solution.moments.ranges()[:, -1]
-    centre = solution.moments.basis[ORIGIN, -1] or (least / 2 + most / 2) * results.design.plan.intercept
+    centre = solution.moments.response_mean if results.design.plan.intercept else 0.0
     unit = max(most - centre, centre - least)
     root_of_total_weight = math.ldexp(
-        math.sqrt(solution.moments.unrefined().sums[0, 0, 0]), solution.weight_exponent
+        math.sqrt(solution.moments.scaled_total_weight), solution.weight_exponent
     )
+    outlying = critical_t(1 - 0.05 / min(results.n, 1e14), results.df_resid - 1)
 
     def summarise(rows: Rows) -> ResidualSums:
         used = np.flatnonzero(rows.used())
         chosen = slice(None) if len(used) == rows.n_rows else used
-        values, residuals, leverage, _, _, cooks = influence(rows)[:, chosen]
+        values, residuals, leverage, _, studentized, cooks = influence(rows)
+        values, residuals = values[chosen], residuals[chosen]
         ones = np.ones(rows.n_rows)
         roots, counts = np.sqrt(rows.weighted(ones))[chosen], rows.counted(ones)[chosen]
         plain = project(rows)[:, chosen]
@@ -85,7 +109,6 @@ def sum_residuals(results: LinearResults, fitted: FittedRows) -> ResidualSums:
         design = np.vstack([ones[chosen], plain * root_of_total_weight])
         series = np.vstack([residuals, directions])
         steps = (np.diff(series, axis=1) ** 2).sum(axis=1)
-        pinned, cooks = used[leverage > 1 - FULL_LEVERAGE], np.nan_to_num(cooks)
         return ResidualSums(
             int(counts.sum()),
             np.array([power.sum() for power in accumulate([residuals] * 4, np.multiply, initial=counts)]),
@@ -97,9 +120,11 @@ def sum_residuals(results: LinearResults, fitted: FittedRows) -> ResidualSums:
             steps[0],
             steps[1:].sum(),
             _ends(series),
-            (float(cooks.max()), rows.batch.locate(int(used[cooks.argmax()]))) if len(used) else (0.0, ""),
-            len(pinned),
-            rows.batch.locate(int(pinned[0])) if len(pinned) else "",
+            WorstRow.of(rows, cooks),
+            WorstRow.of(rows, studentized),
+            int(np.count_nonzero(np.abs(studentized) > outlying)),
+            PinnedRows.of(rows, leverage),
+            extremes_of(rows),
         )
 
     return fitted.fold(summarise, ResidualSums.join, rows_at_a_time(project.n_outputs + 4))
