@@ -8,14 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.errors import FitlineError
 from fitline.estimators.glm.logistic import probability
-from fitline.inference.diagnostics import Influence
+from fitline.inference.diagnostics import (
+    Influence,
+    PinnedRows,
+    cooks_distance,
+    one_minus_leverage,
+    require_residuals,
+)
 from fitline.inference.estimates import Estimates
 from fitline.inference.fitted_rows import FittedRows
 from fitline.inference.hypotheses import require_covariance
 from fitline.inference.linear import LinearResults
-from fitline.inference.robust import FULL_LEVERAGE
 from fitline.kernels.logit import CERTAIN
 from fitline.kernels.vector import Array
 from fitline.moments import projection
@@ -28,11 +32,9 @@ N_NAMED = 3
 MOST_QUANTILES = 2000
 
 
-class Standing(NamedTuple):
-    """How each row stands against the fit."""
-
+class RowDiagnostics(NamedTuple):
     fitted: Array
-    residual: Array
+    residual: Array  # Pearson's: times the root of the row's weight
     leverage: Array
     standardized: Array
     cooks: Array
@@ -42,27 +44,30 @@ class Standing(NamedTuple):
 class NamedRow(NamedTuple):
     cooks: float
     where: str
-    places: list[tuple[float, float]]  # in each of the clouds
+    places: list[tuple[float, float]]  # in each of the scatters
 
 
 @dataclass(frozen=True)
-class ResidualViews:
-    """`clouds` has residual by fitted, spread by fitted, residual by leverage, and the Q-Q plot's values as y."""
+class ResidualPlotData:
+    """The scatters are residual by fitted, scale by fitted, residual by leverage, and the Q-Q plot's values as y."""
 
-    clouds: list[Cloud]
+    scatters: list[Cloud]
     named: list[NamedRow]  # those with the largest Cook's distance
+    pinned: PinnedRows  # they have no standardized residual, so only the first scatter holds them
 
-    def join(self, later: ResidualViews) -> ResidualViews:
+    def join(self, later: ResidualPlotData) -> ResidualPlotData:
         named = sorted(self.named + later.named, key=lambda row: -row.cooks)
-        return ResidualViews(merged(self.clouds, later.clouds), named[:N_NAMED])
+        return ResidualPlotData(
+            merged(self.scatters, later.scatters), named[:N_NAMED], self.pinned.join(later.pinned)
+        )
 
 
-def residual_views(fit: Estimates, fitted: FittedRows) -> ResidualViews:
+def residual_plot_data(fit: Estimates, fitted: FittedRows) -> ResidualPlotData:
     require_covariance(fit, "A diagnostic plot")
-    standing_of = _linear(fit) if isinstance(fit, LinearResults) else _logistic(fit)
+    diagnose = _linear(fit) if isinstance(fit, LinearResults) else _logistic(fit)
 
-    def look(rows: Rows) -> ResidualViews:
-        row = standing_of(rows)
+    def look(rows: Rows) -> ResidualPlotData:
+        row = diagnose(rows)
         pairs = [
             (row.fitted, row.residual),
             (row.fitted, np.sqrt(np.abs(row.standardized))),
@@ -75,50 +80,51 @@ def residual_views(fit: Estimates, fitted: FittedRows) -> ResidualViews:
                 places = [(float(x[worst]), float(y[worst])) for x, y in pairs]
                 named.append(NamedRow(float(cooks[worst]), rows.batch.locate(worst), places))
                 cooks[worst] = 0.0
-        return ResidualViews(clouds_of(rows, pairs), named)
+        return ResidualPlotData(clouds_of(rows, pairs), named, PinnedRows.of(rows, row.leverage))
 
-    views = fitted.fold(look, ResidualViews.join, ROWS_AT_A_TIME)
-    require_points(views.clouds[2])
-    return views
+    data = fitted.fold(look, ResidualPlotData.join, ROWS_AT_A_TIME)
+    require_points(data.scatters[2])
+    return data
 
 
-def _linear(fit: LinearResults) -> Callable[[Rows], Standing]:
-    if not fit.sigma > 0:
-        raise FitlineError("The fit is exact, so there are no residuals to plot.")
+def _linear(fit: LinearResults) -> Callable[[Rows], RowDiagnostics]:
+    require_residuals(fit, "plot")
     influence = Influence(fit)
 
-    def standing(rows: Rows) -> Standing:
+    def diagnose(rows: Rows) -> RowDiagnostics:
         fitted, residual, leverage, standardized, _, cooks = influence(rows)
-        return Standing(fitted, residual, leverage, standardized, cooks, standardized)
+        if rows.weights is not None:
+            residual *= np.sqrt(rows.weights)
+        return RowDiagnostics(fitted, residual, leverage, standardized, cooks, standardized)
 
-    return standing
+    return diagnose
 
 
-def _logistic(fit: Estimates) -> Callable[[Rows], Standing]:
+def _logistic(fit: Estimates) -> Callable[[Rows], RowDiagnostics]:
     """As in R: Pearson residuals against the log odds, and absolute deviance residuals for the Q-Q plot."""
     solution = fit.solution
     project = Projection(solution, projection.fitted(solution), squared=projection.directions(solution))
 
-    def standing(rows: Rows) -> Standing:
-        log_odds, spread = project(rows)
+    def diagnose(rows: Rows) -> RowDiagnostics:
+        log_odds, variance = project(rows)
         signs, weights = 2 * as_floats(rows.variables[-1]) - 1, rows.weighted(np.ones(rows.n_rows))
         against = np.clip(-signs * log_odds, -CERTAIN, CERTAIN)
-        leverage = weights * spread * probability(against) * probability(-against)
-        room = np.where(1 - leverage < FULL_LEVERAGE, np.nan, 1 - leverage)
+        leverage = weights * variance * probability(against) * probability(-against)
+        share = one_minus_leverage(leverage)
         odds = np.exp(against)
         pearson = signs * np.sqrt(weights * odds)
-        standardized, deviance = pearson / np.sqrt(room), np.sqrt(2 * weights * np.log1p(odds) / room)
-        cooks = standardized**2 * leverage / (room * solution.rank)
-        return Standing(log_odds, pearson, leverage, standardized, cooks, deviance)
+        standardized, deviance = pearson / np.sqrt(share), np.sqrt(2 * weights * np.log1p(odds) / share)
+        cooks = cooks_distance(standardized, leverage, solution.rank)
+        return RowDiagnostics(log_odds, pearson, leverage, standardized, cooks, deviance)
 
-    return standing
+    return diagnose
 
 
-def normal_quantiles(cloud: Cloud, *, half: bool = False) -> tuple[Array, Array]:
-    """The Q-Q plot of a cloud's y: (normal quantile, value), with the first and last rank of each value."""
+def normal_quantiles(scatter: Cloud, *, half: bool = False) -> tuple[Array, Array]:
+    """The Q-Q plot of a scatter's y: (normal quantile, value), with the first and last rank of each value."""
     from scipy import special
 
-    points = cloud.points()
+    points = scatter.points()
     values, places = np.unique(points.y, return_inverse=True)
     ends = np.cumsum(np.bincount(places, points.counts))
     n = ends[-1]
