@@ -13,9 +13,11 @@ from fitline.errors import FitlineError
 from fitline.formula import Term, parse_hypothesis
 from fitline.inference.distributions import f_p
 from fitline.inference.estimates import Covariance, Estimates
+from fitline.inference.zero_variance import least_variance
 from fitline.kernels.vector import Array
+from fitline.moments import aliasing
 from fitline.moments.levels import listed
-from fitline.moments.solution import scaled_up
+from fitline.moments.solution import Solution, scaled_up
 
 # A covariance whose eigenvalues span more than this cannot test that many things at once.
 SINGULAR = 1e-12
@@ -68,39 +70,44 @@ def test(estimates: Estimates, hypothesis: str) -> HypothesisTest:
         raise FitlineError(f"{listed(names)} has no coefficient to test, because it is collinear.")
     gaps = contrasts @ np.nan_to_num(estimates.coef) - targets
     loadings = solution.unscaled(solution.loadings) @ contrasts.T
-    statistic = wald(estimates.covariance, loadings, gaps)
+    statistic = contrast_statistic(solution, estimates.covariance, loadings, gaps)
     return HypothesisTest.of(hypothesis, statistic, len(gaps), estimates.covariance.df)
 
 
-def wald(covariance: Covariance, loadings: Array, gaps: Array) -> float:
+def contrast_statistic(solution: Solution, covariance: Covariance, loadings: Array, gaps: Array) -> float:
+    """The chi-squared statistic of some contrasts; NaN if any mix of them has a variance of zero."""
+    return wald(covariance, loadings, gaps, least_variance(solution, covariance.spread))
+
+
+def wald(covariance: Covariance, loadings: Array, gaps: Array, least: float = 0.0) -> float:
     """gaps' (L' M L)⁻¹ gaps. With L = QR it needs only Q' M Q, which keeps L's condition from being squared."""
     if not len(gaps):
         return 0.0
     sizes = np.abs(loadings).max(axis=0)
     axes, triangle = np.linalg.qr(loadings / sizes)
-    return _quadratic_form(axes.T @ covariance.times(axes), np.linalg.solve(triangle.T, gaps / sizes))
+    values = np.linalg.solve(triangle.T, gaps / sizes)
+    return _quadratic_form(axes.T @ covariance.times(axes), values, least)
 
 
-def _quadratic_form(covariance: Array, values: Array) -> float:
+def _quadratic_form(covariance: Array, values: Array, least: float) -> float:
+    """NaN if some combination of the values has no variance: `least` or less."""
     if not len(values) or not np.isfinite(covariance).all():
         return math.nan
-    if not covariance.any():
+    if not (covariance.any() or least):  # an exact fit
         return math.inf if values.any() else math.nan
     variances, axes = np.linalg.eigh(covariance)
-    return (
-        float(((axes.T @ values) ** 2 / variances).sum())
-        if variances[0] > SINGULAR * variances[-1]
-        else math.nan
-    )
+    if variances[0] <= max(SINGULAR * variances[-1], least):
+        return math.nan
+    return float(((axes.T @ values) ** 2 / variances).sum())
 
 
 def effects_statistic(
     estimates: Estimates, directions: Sequence[int], covariance: Covariance | None = None
 ) -> float:
     """The chi-squared statistic for the effects along some directions being zero."""
-    axes = np.eye(estimates.solution.rank)[:, directions]
-    spread = (covariance or estimates.covariance).times(axes)[directions]
-    return _quadratic_form(spread, estimates.solution.effects[directions])
+    solution, covariance = estimates.solution, covariance or estimates.covariance
+    spread = covariance.times(np.eye(solution.rank)[:, directions])[directions]
+    return _quadratic_form(spread, solution.effects[directions], least_variance(solution, covariance.spread))
 
 
 def anova(estimates: Estimates, kind: Literal[1, 2]) -> dict[str, list[str] | list[float]]:
@@ -110,13 +117,12 @@ def anova(estimates: Estimates, kind: Literal[1, 2]) -> dict[str, list[str] | li
     require_covariance(estimates, "An ANOVA table")
     solution, covariance = estimates.solution, estimates.covariance
     unit = Covariance("unit", 1.0, covariance.df)
-    statistic = effects_statistic if kind == 1 else _after_the_others
+    added_by = _after_the_earlier if kind == 1 else _after_the_others
     rows = []
-    for label, directions in _directions_by_label(estimates):
-        squares = statistic(estimates, directions, unit) if directions else 0.0
-        chi_squared = statistic(estimates, directions, covariance) if directions else math.nan
-        tested = HypothesisTest.of(label, chi_squared, len(directions), covariance.df)
-        rows.append((label, tested.df, squares, tested.f, tested.p))
+    for label, columns in _columns_by_label(estimates):
+        df, (squares, chi_squared) = added_by(estimates, columns, (unit, covariance))
+        tested = HypothesisTest.of(label, chi_squared, df, covariance.df)
+        rows.append((label, df, squares if df else 0.0, tested.f, tested.p))
     rows.append(("Residuals", int(solution.df_resid), solution.scaled_sse, math.nan, math.nan))
     names, dfs, scaled, fs, ps = map(list, zip(*rows, strict=True))
     sums = [scaled_up(value, 2 * solution.residual_exponent) for value in scaled]
@@ -125,34 +131,45 @@ def anova(estimates: Estimates, kind: Literal[1, 2]) -> dict[str, list[str] | li
 
 
 def kept_terms(estimates: Estimates) -> list[Term]:
-    """The term of each direction."""
+    """The term of each column that has a coefficient."""
     solution = estimates.solution
     return [term for term, kept in zip(solution.selection.terms, solution.kept, strict=True) if kept]
 
 
-def _directions_by_label(estimates: Estimates) -> Iterator[tuple[str, list[int]]]:
+def _columns_by_label(estimates: Estimates) -> Iterator[tuple[str, list[int]]]:
     plan = estimates.design.plan
-    directions: dict[str, list[int]] = {term.label: [] for term in plan.terms}
-    for direction, term in enumerate(kept_terms(estimates)):
-        directions[term.label].append(direction)
-    yield from list(directions.items())[plan.intercept :]
+    columns: dict[str, list[int]] = {term.label: [] for term in plan.terms}
+    for column, term in enumerate(estimates.solution.selection.terms):
+        columns[term.label].append(column)
+    yield from list(columns.items())[plan.intercept :]
 
 
-def _after_the_others(estimates: Estimates, own: Sequence[int], covariance: Covariance | None) -> float:
-    """What a term adds to the statistic of the interactions that contain it (Fox and Weisberg 2019)."""
-    assert covariance is not None
-    solution, terms = estimates.solution, kept_terms(estimates)
-    parts = [_parts(terms[direction]) for direction in own]
-    containing = [j for j, term in enumerate(terms) if any(part < _parts(term) for part in parts)]
-    columns = np.flatnonzero(solution.kept)
-
-    def statistic(directions: list[int]) -> float:
-        chosen = columns[directions]
-        return wald(covariance, solution.loadings[:, chosen], solution.scaled_coef[chosen])
-
-    return max(statistic([*containing, *own]) - statistic(containing), 0.0)
+def _after_the_earlier(
+    estimates: Estimates, own: Sequence[int], covariances: Sequence[Covariance]
+) -> tuple[int, list[float]]:
+    """The degrees of freedom that some columns add, and their chi-squared statistic under each covariance."""
+    columns = np.flatnonzero(estimates.solution.independent)
+    directions = np.flatnonzero(np.isin(columns, own)).tolist()
+    return len(directions), [effects_statistic(estimates, directions, each) for each in covariances]
 
 
-def _parts(term: Term) -> set[tuple[int, int]]:
-    """Each power counts as a predictor of its own, as in R; a factor's power is 0."""
-    return {*term.powers, *((factor, 0) for factor, _ in term.factors)}
+def _after_the_others(
+    estimates: Estimates, own: Sequence[int], covariances: Sequence[Covariance]
+) -> tuple[int, list[float]]:
+    """What a term adds to the statistic of the interactions that contain it (Fox and Weisberg 2019).
+
+    Only what can be estimated is tested, so a term that the others span has no degrees of freedom.
+    """
+    solution = estimates.solution
+    containing, coef = aliasing.containing(solution.selection.terms, own), np.nan_to_num(solution.scaled_coef)
+
+    def tested(columns: list[int]) -> tuple[int, Array]:
+        contrasts = aliasing.estimable_contrasts(solution.dependencies, columns)[columns]
+        loadings, gaps = solution.loadings[:, columns] @ contrasts, coef[columns] @ contrasts
+        return len(gaps), np.array(
+            [contrast_statistic(solution, each, loadings, gaps) for each in covariances]
+        )
+
+    (df, both), (df_containing, alone) = tested(sorted({*containing, *own})), tested(containing)
+    with np.errstate(invalid="ignore"):  # an exact fit's statistics are infinite
+        return df - df_containing, np.maximum(both - alone, 0.0).tolist()

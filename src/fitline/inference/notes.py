@@ -17,8 +17,12 @@ def shared_notes(solution: Solution) -> Iterator[str]:
     design, tally = solution.moments.design, solution.moments.tally
     if tally.n_dropped:
         rows = "row with a missing value was" if tally.n_dropped == 1 else "rows with missing values were"
-        yield f"{tally.n_dropped:,} {rows} dropped."
+        cause = f" (missing in {listed(design.incomplete)})" if design.incomplete else ""
+        yield f"{tally.n_dropped:,} {rows} dropped{cause}."
+    yield from design.notes
     yield from warnings_of(solution)
+    if solution.rank < len(solution.selection.names):
+        yield "A new row is predicted as NaN if its prediction would depend on which column was left out."
     with_baseline = {factor for term in design.plan.terms for factor, contrast in term.factors if contrast}
     for index in sorted(with_baseline):
         yield f"The baseline of {design.plan.factors[index].name!r} is {solution.selection.levels[index][0]!r}."

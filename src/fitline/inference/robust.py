@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
@@ -13,23 +13,26 @@ import numpy as np
 from fitline.errors import DataError, FitlineError
 from fitline.inference.clusters import cluster_keys
 from fitline.inference.estimates import Covariance
+from fitline.inference.zero_variance import least_variance, variances_of
 from fitline.kernels.keyed import KeyedSums
-from fitline.kernels.products import EXACT, ROUGH
 from fitline.kernels.vector import Array
 from fitline.moments import projection
 from fitline.moments.design import Design
+from fitline.moments.levels import listed
 from fitline.moments.merging import merge
 from fitline.moments.projection import Combination, Projection
 from fitline.moments.reading import Reading, require_rereadable, rows_at_a_time
 from fitline.moments.rows import Rows
 from fitline.moments.solution import Solution
-from fitline.moments.summary import Moments, summarise
+from fitline.moments.summary import Moments
 from fitline.sources import Source
 
 CovKind: TypeAlias = Literal["HC0", "HC1", "HC2", "HC3", "HAC"]
 
 # A row with 1 - leverage below this is fitted exactly whatever its response.
 FULL_LEVERAGE = 1e-12
+# Only a row whose squared residual is below this share of the variance can be one of those.
+NO_RESIDUAL = 1e-16
 
 
 @dataclass(frozen=True)
@@ -71,31 +74,48 @@ class Sandwich:
             return Covariance(self.kind, math.nan, 0)
         reading = Reading.of(source, solution.moments.design, solution.moments.levels, adjust=adjust)
         if self.kind == "cluster":
-            return _clustered(solution, reading)
-        if self.kind == "HAC":
-            return _newey_west(solution, reading, self.lags)
-        return _heteroscedastic(solution, reading, self.kind)
+            found = _clustered(solution, reading)
+        elif self.kind == "HAC":
+            found = _newey_west(solution, reading, self.lags)
+        else:
+            found = _heteroscedastic(solution, reading, self.kind)
+        return replace(found, notes=(*found.notes, *_zero_variance_notes(solution, found)))
+
+
+def _zero_variance_notes(solution: Solution, covariance: Covariance) -> list[str]:
+    is_zero = np.isnan(variances_of(solution, covariance.spread, solution.loadings))
+    if not (names := [solution.selection.names[column] for column in np.flatnonzero(is_zero)]):
+        return []
+    if covariance.label == "cluster":
+        reason = "the model fits each cluster's own mean, so no variation between clusters is left to measure"
+    else:
+        reason = "the rows that they rest on are fitted exactly"
+    return [
+        f"The errors and tests of {listed(names)} are NaN: their robust variance is zero, because {reason}."
+    ]
 
 
 def _heteroscedastic(solution: Solution, reading: Reading, kind: str) -> Covariance:
     """White (1980); MacKinnon and White (1985). The sum is itself a weighted summary of the rows."""
-    power = {"HC2": 1, "HC3": 2}.get(kind, 0)
-    leverage = projection.directions(solution) if power else None
-    project = Projection(solution, _scaled_residual(solution), squared=leverage)
-    basis, scale = solution.moments.basis, 2.0**solution.weight_exponent
-
-    effort = ROUGH if solution.can_be_rough else EXACT
+    power, moments = {"HC2": 1, "HC3": 2}.get(kind, 0), solution.moments
+    directions = projection.directions(solution)
+    project = Projection(solution, _scaled_residual(solution), squared=directions if power else None)
+    scale, rough = 2.0**solution.weight_exponent, solution.can_be_rough
+    no_residual = NO_RESIDUAL * solution.scaled_sse / solution.df_resid
 
     def summarise_scores(rows: Rows) -> tuple[Moments, int]:
         values = project(rows)
-        weights, n_exact = (rows.weighted(values[0]) * scale) ** 2, 0
-        if power:
-            room = 1 - rows.weighted(values[1])
+        residuals = values[0] * scale
+        weights, n_exact = rows.weighted(residuals) ** 2, 0
+        # HC0 and HC1 need leverages only for the note, so they work them out only where one may be 1.
+        if power or (rows.weighted(residuals) * residuals < no_residual).any():
+            leverage = values[1] if power else Projection(solution, squared=directions)(rows)[0]
+            room = 1 - rows.weighted(leverage)
             n_exact = int(np.count_nonzero(room < FULL_LEVERAGE))
             weights /= np.where(room < FULL_LEVERAGE, np.inf, room) ** power
-        return summarise(rows.reweighted(weights), basis, effort=effort), n_exact
+        return moments.summarise_alike(rows.reweighted(weights), rough=rough), n_exact
 
-    most = max(rows_at_a_time(8), solution.moments.layout.size**2 // 4)
+    most = max(rows_at_a_time(8), moments.fewest_rows_at_a_time)
     scores, n_exact = reading.fold(summarise_scores, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), most)
     spread = solution.along_directions(scores) * (scores.tally.n_rows > 0)
     if kind == "HC1":
@@ -152,22 +172,16 @@ def _clustered(solution: Solution, reading: Reading) -> Covariance:
         notes.append(
             f"{n_clusters} clusters are too few to test all the terms at once, so there is no F test."
         )
-    if len(names) == 2 and ((solution.loadings * (spread @ solution.loadings)).sum(axis=0) < 0).any():
-        spread = spread + _negative_part(solution, np.asarray(spread))
-        notes.append(
-            "The two-way covariance had a negative variance, so its negative eigenvalues were set to 0."
-        )
+    if len(names) == 2:
+        # Along orthonormal directions, the repair does not depend on the columns' units, origins or order.
+        variances, axes = np.linalg.eigh(spread)
+        if variances[0] < -least_variance(solution, spread):
+            spread = axes * np.maximum(variances, 0.0) @ axes.T
+            notes.append(
+                "The two-way covariance gave some combination of the terms a negative variance, so its negative "
+                "eigenvalues were set to 0."
+            )
     return Covariance("cluster", spread, n_clusters - 1, tuple(notes))
-
-
-def _negative_part(solution: Solution, spread: Array) -> Array:
-    """What to add along the directions, to clip the eigenvalues of the coefficients' own covariance at zero."""
-    exponents = solution.exponents[:-1][solution.kept]
-    loadings = np.ldexp(solution.loadings[:, solution.kept], exponents.min() - exponents)
-    variances, axes = np.linalg.eigh(loadings.T @ spread @ loadings)
-    negative = variances < 0
-    added = np.linalg.lstsq(loadings.T, axes[:, negative] * np.sqrt(-variances[negative]), rcond=0)[0]
-    return added @ added.T  # type: ignore[no-any-return]
 
 
 class _Stretch(NamedTuple):

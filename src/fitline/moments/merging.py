@@ -18,12 +18,12 @@ from fitline.moments.summary import Moments, Refinement
 
 def merge(earlier: Moments, later: Moments) -> Moments:
     """The moments of both sets of rows, which must share a design."""
-    tally = earlier.tally.plus(later.tally)
+    design, tally = earlier.design.merged(later.design), earlier.tally.plus(later.tally)
     levels = tuple(a.joined(b) for a, b in zip(earlier.levels, later.levels, strict=True))
     # The side with more rows stays where it is, so the fewer rows take the rounding of the move.
     larger, smaller = (earlier, later) if earlier.tally.n_rows >= later.tally.n_rows else (later, earlier)
     if not smaller.tally.n_rows:
-        return replace(_with_levels(larger, levels), tally=tally)
+        return replace(_with_levels(larger, levels), tally=tally, design=design)
     if (larger.refinement or smaller.refinement) and not _same_columns(larger, smaller):
         larger, smaller = larger.unrefined(), smaller.unrefined()
     basis = _shared_basis(larger, smaller)
@@ -32,7 +32,7 @@ def merge(earlier: Moments, later: Moments) -> Moments:
         larger, smaller = _refined_like(larger, refinement), _refined_like(smaller, refinement)
     sums, slack = added(larger.sums, larger.slack, smaller.sums, smaller.slack)
     roundoff = tuple(map(max, larger.roundoff, smaller.roundoff))
-    return Moments(earlier.design, levels, basis, sums, slack, tally, roundoff, refinement)
+    return Moments(design, levels, basis, sums, slack, tally, roundoff, refinement)
 
 
 def added(sums: Array, slack: Array, more_sums: Array, more_slack: Array) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,8 @@ from fitline.moments.rows import Rows, no_response
 from fitline.moments.solution import Solution, scaled_up
 
 NO_RESPONSE = no_response(1).values
+# A row may break a dependency by this share of its columns' spread, as in R's predict.lm.
+OFF_THE_PLANE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,17 @@ def directions(solution: Solution) -> Combination:
         np.ldexp(1.0 / solution.lengths, -solution.weight_exponent),
         solution.can_be_rough,
     )
+
+
+def departures(solution: Solution) -> Combination:
+    """How far a row breaks each dependency among the columns, in units of what rounding can explain."""
+    combinations = solution.combinations(np.flatnonzero(~solution.independent).tolist())
+    moments, first = solution.moments, int(solution.moments.design.plan.intercept)
+    lengths = solution.centred_lengths * (np.arange(combinations.shape[2]) >= first)
+    # One row may hold many times its share of the rounding.
+    rounding = 4 * min(math.sqrt(moments.tally.n), 100) * solution.rounding_lengths
+    leeway = np.abs(combinations[0]) @ (OFF_THE_PLANE * lengths + rounding + 1e-20 * solution.raw_lengths)
+    return Combination(combinations, math.sqrt(moments.scaled_total_weight) / np.maximum(leeway, 1e-100))
 
 
 class Projection:

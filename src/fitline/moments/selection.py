@@ -30,6 +30,7 @@ class Selection:
     columns: Array  # one row: the places in the sums
     steps: Array
     rounding: Array
+    n_baselines: tuple[int, ...]  # of each column, how many of its levels are their factor's baseline
 
 
 @lru_cache(maxsize=128)
@@ -70,7 +71,12 @@ def select(
     ordered = tuple(
         tuple(known.values[p] for p in order) for known, order in zip(levels, orders, strict=True)
     )
-    return Selection(names, tuple(term for term, _ in cells), ordered, np.array([columns]), steps, rounding)
+    terms = tuple(term for term, _ in cells)
+    # As in R, the cells of `a:b` have no baseline unless another term or `base=` gives them one.
+    stated = {f for term in plan.terms for f, contrast in term.factors if contrast or len(term.factors) == 1}
+    stated |= {f for f, factor in enumerate(plan.factors) if factor.base is not None}
+    n_baselines = tuple(sum(f in stated and place == orders[f][0] for f, place in cell) for _, cell in cells)
+    return Selection(names, terms, ordered, np.array([columns]), steps, rounding, n_baselines)
 
 
 def _cells(term: Term, orders: list[list[int]]) -> Iterator[Cell]:

@@ -12,6 +12,7 @@ from fitline.kernels import matrices
 from fitline.kernels import solve as kernel
 from fitline.kernels.program import EXPONENT
 from fitline.kernels.vector import Array
+from fitline.moments import aliasing
 from fitline.moments.origin import shifted_columns
 from fitline.moments.selection import Selection
 from fitline.moments.summary import Moments, Refinement
@@ -24,6 +25,8 @@ PROMISED_ERROR = 0.99 * kernel.TOLERANCE - FINAL_ROUNDING
 # A column is residualised when the parts that cancel in it are this many times the size of what is left.
 CANCELLATION = 100.0
 MANY_ROWS = 2000
+# A column is no part of a dependency if it makes up less than this share of the collinear one.
+SMALLEST_PART = 1e-6
 # However coarse its data, a fit is not called exact if it leaves more than this share of the response's spread.
 MOST_ROUNDING = 1e-6
 
@@ -37,9 +40,17 @@ class Solution:
     """
 
     def __init__(
-        self, moments: Moments, selection: Selection | None = None, *, penalised: bool = False
+        self,
+        moments: Moments,
+        selection: Selection | None = None,
+        *,
+        penalised: bool = False,
+        left_out: Sequence[int] | None = None,
     ) -> None:
-        """`selection` is that of the moments, for a caller who has it at hand."""
+        """`selection` is that of the moments, for a caller who has it at hand.
+
+        `left_out` names the collinear columns that get no coefficient, where a saved fit has already chosen.
+        """
         self.moments, self.selection = moments, selection or moments.selection
         columns, combined, exact = self.selection.columns, None, False
         if moments.refinement is not None:
@@ -56,7 +67,31 @@ class Solution:
             float(moments.tally.n), combined, exact,
         )  # fmt: skip
         self.rank, self._is_scaled = int(rank), any(moments.basis[EXPONENT].tolist())
+        if self.rank < len(self.selection.names) and moments.levels:
+            self._leave_out(left_out)
         self._work.setflags(write=False)
+
+    def _leave_out(self, columns: Sequence[int] | None) -> None:
+        """Report the same fit without these columns, in place of the last column of each dependency."""
+        last, dependencies = np.flatnonzero(~self.independent).tolist(), self.dependencies
+        if columns is None:
+            columns = aliasing.columns_to_leave_out(self.selection, dependencies)
+        going, returning = sorted(set(columns) - set(last)), sorted(set(last) - set(columns))
+        held = dependencies[np.isin(last, returning)]
+        if not going or not len(going) == len(returning) == len(aliasing.eliminate(held, going)[0]):
+            return
+        raw, work = self._matrix(kernel.RAW), self._work
+        moved, solved = aliasing.without_columns(raw, raw[:, returning], going)
+        moved[np.broadcast_to(np.abs(moved[0]) <= kernel.NOTHING * np.abs(raw[0]), moved.shape)] = 0.0
+        moved[:, returning] = solved
+        raw[:] = moved
+        self.kept = ~np.isin(range(len(self.kept)), columns)
+        self._solved_for = [dict(zip(returning, going, strict=True)).get(row, row) for row in last]
+        del self.dependencies
+        unit_stderr = np.where(self.kept, np.linalg.norm(self.loadings, axis=0), np.nan)
+        sigma = math.sqrt(self.scaled_sse / self.df_resid) if self.df_resid > 0 else math.nan
+        work[kernel.COEF, :-1] = np.where(self.kept, 0.0 - raw[0, -1, :-1], np.nan)
+        work[kernel.UNIT_STDERR, :-1], work[kernel.STDERR, :-1] = unit_stderr, sigma * unit_stderr
 
     @property
     def digits(self) -> int:
@@ -89,9 +124,29 @@ class Solution:
         return self.unscaled(stderr) if self._is_scaled else stderr
 
     @cached_property
-    def kept(self) -> Array:
-        """Which columns are not collinear with earlier ones."""
+    def independent(self) -> Array:
+        """Which columns are not collinear with earlier ones. Each of those gives a direction."""
         return self._work[kernel.PIVOT, :-1] > 0
+
+    @cached_property
+    def kept(self) -> Array:
+        """Which columns have a coefficient."""
+        return self.independent
+
+    @cached_property
+    def _solved_for(self) -> list[int]:
+        """For each dependency, its column that has no coefficient."""
+        return np.flatnonzero(~self.independent).tolist()
+
+    @cached_property
+    def dependencies(self) -> Array:
+        """Scaled: a row for each combination of the unshifted columns that is zero in all the data."""
+        rows = self._matrix(kernel.RAW)[0, :-1, :-1][~self.independent]
+        lengths, own = self.centred_lengths[:-1], self._solved_for
+        least = np.maximum(SMALLEST_PART * lengths[own], 1e-20 * self.raw_lengths[own])
+        is_part = np.abs(rows) * lengths > least[:, None]
+        is_part[range(len(own)), own] = True
+        return np.where(is_part, rows, 0.0)
 
     @cached_property
     def exponents(self) -> Array:
@@ -133,18 +188,18 @@ class Solution:
 
     @cached_property
     def lengths(self) -> Array:
-        """The scaled length of what is left of each kept column."""
-        return np.sqrt(self._work[kernel.PIVOT, :-1][self.kept])
+        """The scaled length of what is left of each independent column."""
+        return np.sqrt(self._work[kernel.PIVOT, :-1][self.independent])
 
     @cached_property
     def directions(self) -> Array:
         """Divided by `lengths`, these combinations of the shifted columns are orthonormal."""
-        return self.combinations(self.kept.nonzero()[0].tolist())
+        return self.combinations(self.independent.nonzero()[0].tolist())
 
     @cached_property
     def loadings(self) -> Array:
         """Scaled: how each coefficient (across) moves with each direction's effect (down)."""
-        return self._matrix(kernel.RAW)[0, :-1, :-1][self.kept] / self.lengths[:, None]
+        return self._matrix(kernel.RAW)[0, :-1, :-1][self.independent] / self.lengths[:, None]
 
     @cached_property
     def selected_sums(self) -> Array:
@@ -220,11 +275,11 @@ class Solution:
         return self._work[kernel.RAW_NORM]  # type: ignore[no-any-return]
 
     def dependency(self, column: int) -> list[str]:
-        """The names of the earlier columns that a collinear one is made of."""
-        parts = np.abs(self._matrix(kernel.RAW)[0, column, :column]) * self.centred_lengths[:column]
-        first = int(self.moments.design.plan.intercept)
-        least = 1e-6 * self.centred_lengths[column]
-        return [self.selection.names[j] for j in range(first, column) if parts[j] > least > 0]
+        """The names of the columns that one without a coefficient is made of; none if it does not vary."""
+        if not self.centred_lengths[column]:
+            return []
+        parts, first = self.dependencies[self._solved_for.index(column)], self.moments.design.plan.intercept
+        return [self.selection.names[j] for j in np.flatnonzero(parts).tolist() if j >= first and j != column]
 
     @cached_property
     def _cancelled(self) -> Array:
@@ -237,7 +292,7 @@ class Solution:
     @property
     def can_be_rough(self) -> bool:
         """Whether working out the directions in float64 keeps 13 digits, and there are rows enough to gain by it."""
-        return self.moments.tally.n_rows >= MANY_ROWS and not self._cancelled[:-1][self.kept].any()
+        return self.moments.tally.n_rows >= MANY_ROWS and not self._cancelled[:-1][self.independent].any()
 
     def refinement(self) -> Refinement:
         """Residualises the response, and the columns whose digits cancelled in this solve."""

@@ -111,6 +111,11 @@ class Moments:
         return scaled_up(self.scaled_total_weight, 2 * self.weight_exponent)
 
     @property
+    def root_total_weight(self) -> float:
+        """Finite even where `total_weight` overflows."""
+        return scaled_up(math.sqrt(self.scaled_total_weight), self.weight_exponent)
+
+    @property
     def response_mean(self) -> float:
         """The weighted mean of the response."""
         total = self.sums[0, self.n_refined, self.n_refined + self.layout.response]
@@ -159,6 +164,17 @@ class Moments:
         """The least and the greatest value of each variable, with the response last."""
         return self.origins + self.basis[[program.LEAST, program.MOST], 1:]
 
+    def fitted_range(self) -> Array:
+        """The limits, a column for each predictor variable, past which a value is an extrapolation.
+
+        Moments made from summary figures have no ranges, and give no columns.
+        """
+        if not self.has_ranges:
+            return np.empty((2, 0))
+        # The ranges are kept less the origin, so their ends are known only to a rounding error.
+        ranges = self.ranges()[:, :-1]
+        return ranges + [[-1], [1]] * (2.0**-50 * (np.abs(ranges) + np.abs(self.origins[:-1])))  # type: ignore[no-any-return]
+
     def unrefined(self) -> Moments:
         skip = self.n_refined
         if not skip:
@@ -193,7 +209,7 @@ def summarise(
     )
     if kept < 0:
         raise rows.infinite_value()
-    design = rows.design
+    design = rows.design_with_gaps() if missing else rows.design
     if missing and design.missing == "raise":
         raise rows.missing_value()
     tally = Tally(kept, kept, missing, 0.0)
