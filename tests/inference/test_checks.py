@@ -154,3 +154,10 @@ def test_rounding_noise_is_not_standardized():
     table = fitline.fit(x, np.round(3 * x, 1)).diagnostics()
     assert np.isnan(table.select("standardized", "studentized", "cooks").to_numpy()).all()
     assert table["leverage"].sum() == pytest.approx(2)
+
+
+def test_a_placeholder_date_is_shown_as_a_date():
+    days = pd.Series(pd.date_range("2020", periods=60))
+    data = clean(60).assign(day=days.mask(days.index < 6, pd.Timestamp("1900-01-01")))
+    message = fitline.fit("y ~ day", data).check()["placeholders"].message
+    assert message.startswith("'day' is 1900-01-01 in 6 rows, and otherwise from 2020-01-07 to 2020-02-29.")

@@ -260,9 +260,14 @@ def _placeholders(results: LinearResults, ties: list[TiedExtreme]) -> Finding:
             repr(variables[other.variable].text) for other, _ in found if other.variable != tie.variable
         )
     )
+    is_date = results.design.is_date(variable)
+    value, least, most = (
+        str(np.datetime64(math.floor(value), "D")) if is_date else f"{value:g}"
+        for value in (values[0], *sorted(values[1:]))
+    )
     message = (
-        f"{label!r} is {values[0]:g} in {tie.n:,} rows, and otherwise from {values[1:].min():g} to "
-        f'{values[1:].max():g}. If that stands for "no value", mark it as missing.'
+        f"{label!r} is {value} in {tie.n:,} rows, and otherwise from {least} to {most}. "
+        'If that stands for "no value", mark it as missing.'
     )
     if others:
         message += f" Look also at {', '.join(others[:5])}{' and others' if others[5:] else ''}."
