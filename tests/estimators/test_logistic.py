@@ -13,7 +13,8 @@ Y = rng.random(400) < special.expit(X @ [1, -0.5] + 0.3)
 
 def assert_score_is_zero(m, columns, y):
     columns = np.column_stack([np.ones(len(y)), columns])
-    parts = columns * (y - special.expit(columns @ m.coef))[:, None]
+    signs = np.where(y, 1, -1)
+    parts = columns * (signs * special.expit(-signs * (columns @ m.coef)))[:, None]
     assert (np.abs(parts.sum(axis=0)) <= 1e-9 * np.abs(parts).sum(axis=0)).all()
 
 
@@ -109,14 +110,45 @@ def test_a_strong_but_finite_effect_is_fitted(overlap):
 
 
 @pytest.mark.parametrize("outcome", [True, False])
-@pytest.mark.parametrize("wild", [1e3, 1e10])
+@pytest.mark.parametrize("wild", [1e3, 1e10, 1e16, -1e16, 1e20, 3.4e38])
 def test_one_wild_value_is_not_separation(wild, outcome):
     x, y = np.append(X[:, 0], wild), np.append(Y, outcome)
     assert_score_is_zero(fitline.fit_logistic(x, y), x, y)
 
 
+@pytest.mark.parametrize("place", [0, 200])
+@pytest.mark.parametrize("wild", [1e16, 9.97e36])
+def test_rows_that_a_wild_value_makes_certain_change_nothing(wild, place):
+    x, y = (
+        np.insert(X, [place] * 2, [[wild, 0.5], [-wild / 3, 1]], axis=0),
+        np.insert(Y, place, [True, False]),
+    )
+    m, without = fitline.fit_logistic(x, y), fitline.fit_logistic(X, Y)
+    np.testing.assert_allclose([m.coef, m.stderr], [without.coef, without.stderr], rtol=1e-9)
+    assert m.deviance == pytest.approx(without.deviance, rel=1e-12)
+
+
+@pytest.mark.parametrize("wild", [1e16, 1e30])
+def test_a_wild_value_neither_hides_separation_nor_takes_the_blame(wild):
+    data = {"a": [*X[:, 0], wild], "g": [*GROUP, "usual"], "y": [*(Y | (GROUP == "rare")), True]}
+    with pytest.raises(FitlineError, match=r"separated by 'g\[usual\]' \(quasi"):
+        fitline.fit_logistic("y ~ a + g", data)
+    with pytest.raises(FitlineError, match=r"separated by 'x1', 'x2' \(complete"):
+        fitline.fit_logistic(np.vstack([X, [wild, 0]]), np.append(X.sum(axis=1) > 0, True))
+
+
+def test_a_row_far_on_the_wrong_side_adds_its_whole_loss():
+    x, y, counts = np.append(X[:, 0], 1000), np.append(Y, False), np.append(np.full(400, 1000), 1)
+    m = fitline.fit_logistic(x, y, counts=counts)
+    log_odds = m.intercept + m.slope * x
+    assert log_odds[-1] > 500
+    assert m.deviance == pytest.approx(
+        2 * counts @ np.logaddexp(0, np.where(y, -log_odds, log_odds)), rel=1e-12
+    )
+
+
 def test_failing_to_converge_is_an_error(monkeypatch):
-    monkeypatch.setattr("fitline.estimators.glm.logistic.MOST_STEPS", 2)
+    monkeypatch.setattr("fitline.estimators.glm.irls.MOST_STEPS", 2)
     with pytest.raises(FitlineError, match="did not converge"):
         fitline.fit_logistic(X, Y)
 

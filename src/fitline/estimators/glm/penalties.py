@@ -1,0 +1,67 @@
+"""Penalised steps for IRLS: ridge, and Firth's."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fitline.estimators.glm.steps import Coefficients, Reweight, WeightedLeastSquares
+from fitline.estimators.ridge import RidgeSolution
+from fitline.moments import projection
+from fitline.moments.projection import Projection
+from fitline.moments.reading import Reading
+from fitline.moments.rows import Rows
+from fitline.moments.solution import Solution
+from fitline.moments.summary import Moments
+
+MOST_FIRTH_STEPS = 1000  # they converge only linearly
+
+
+class Ridge(WeightedLeastSquares):
+    """Adds `strength` times the sum of the squared slopes to the deviance (le Cessie and van Houwelingen 1992)."""
+
+    def __init__(self, reading: Reading, reweight: Reweight, first: Solution, strength: float) -> None:
+        super().__init__(reading, reweight, first)
+        self.strength = strength
+
+    def solve(self, moments: Moments) -> Solution:
+        return RidgeSolution(moments, self.strength)
+
+    def penalty(self, coef: Coefficients, fit: Solution) -> float:
+        slopes = coef.raw[fit.moments.design.plan.intercept :]
+        return self.strength * float(slopes @ slopes)
+
+    def next_coef(self, coef: Coefficients, fit: Solution) -> Coefficients:
+        return Coefficients.of(fit)
+
+
+class Firth(WeightedLeastSquares):
+    """Takes the log determinant of the information from a logistic fit's deviance (Firth 1993).
+
+    That gives each row half its leverage in extra events, and as much in extra non-events. The leverages come
+    from the plain step, so each step takes a second pass. `last_fit` is the latest of those.
+    """
+
+    PASSES_PER_STEP = 2
+    last_fit: Solution
+
+    def penalty(self, coef: Coefficients, fit: Solution) -> float:
+        return -2 * float(np.log(fit.lengths).sum())
+
+    def next_coef(self, coef: Coefficients, fit: Solution) -> Coefficients | None:
+        if fit.rank != self.rank:
+            return None
+        project = Projection(fit, coef.combination(), squared=projection.directions(fit))
+        reweight = self.reweight
+
+        def work(rows: Rows) -> tuple[Rows, float, None]:
+            log_odds, variance = project(rows)
+            plain, deviance = reweight(rows, log_odds)
+            growth = 1 + plain.weighted(variance)  # 1 + leverage
+            residual = plain.variables[-1].values - log_odds - variance * np.tanh(log_odds / 2) / 2
+            return plain.reweighted(plain.weighted(growth), log_odds + residual / growth), deviance, None
+
+        trial, _ = self.one_pass(coef, work)
+        if trial is None:
+            return None
+        self.last_fit = trial.fit
+        return Coefficients.of(trial.fit)
