@@ -9,7 +9,7 @@ import numpy as np
 from fitline.errors import FitlineError
 from fitline.estimators.glm.logistic import LogisticResults
 from fitline.inference.estimates import Estimates
-from fitline.inference.hypotheses import HypothesisTest, require_covariance, wald
+from fitline.inference.hypotheses import HypothesisTest, contrast_statistic, require_covariance
 from fitline.inference.linear import LinearResults
 from fitline.kernels import matrices
 from fitline.kernels.program import SHIFT
@@ -87,7 +87,9 @@ def _raw_cosines(moments: Moments, chosen: list[int]) -> Array:
 
 def wald_comparison(large: Estimates, extra: list[int]) -> HypothesisTest:
     solution = large.solution
-    statistic = wald(large.covariance, solution.loadings[:, extra], solution.scaled_coef[extra])
+    statistic = contrast_statistic(
+        solution, large.covariance, solution.loadings[:, extra], solution.scaled_coef[extra]
+    )
     return HypothesisTest.of(described(large, extra), statistic, len(extra), large.covariance.df)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from fitline.errors import FitlineError
 from fitline.inference.distributions import critical_t, t_p
 from fitline.inference.notes import shared_notes
+from fitline.inference.zero_variance import variances_of
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
 from fitline.moments.solution import Solution
@@ -107,8 +108,7 @@ class Estimates:
 
     @cached_property
     def _chosen_stderr(self) -> Array:
-        loadings = self.solution.loadings
-        variances = np.maximum((loadings * self.covariance.times(loadings)).sum(axis=0), 0.0)
+        variances = variances_of(self.solution, self.covariance.spread, self.solution.loadings)
         return self.solution.unscaled(np.where(self.solution.kept, np.sqrt(variances), np.nan))
 
     @property
@@ -116,7 +116,8 @@ class Estimates:
         """The coefficients' covariance matrix; NaN in the rows and columns of a collinear term."""
         solution = self.solution
         scaled = solution.loadings.T @ self.covariance.times(solution.loadings)
-        scaled = np.where(np.outer(solution.kept, solution.kept), (scaled + scaled.T) / 2, np.nan)
+        known = solution.kept & ~np.isnan(self.stderr)
+        scaled = np.where(np.outer(known, known), (scaled + scaled.T) / 2, np.nan)
         return solution.unscaled(solution.unscaled(scaled).T)
 
     @cached_property
