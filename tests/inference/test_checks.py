@@ -161,3 +161,11 @@ def test_a_placeholder_date_is_shown_as_a_date():
     data = clean(60).assign(day=days.mask(days.index < 6, pd.Timestamp("1900-01-01")))
     message = fitline.fit("y ~ day", data).check()["placeholders"].message
     assert message.startswith("'day' is 1900-01-01 in 6 rows, and otherwise from 2020-01-07 to 2020-02-29.")
+
+
+def test_a_new_row_that_cannot_be_estimated_has_no_diagnostics():
+    data = clean(30).eval("z = 2 * x")
+    with pytest.warns(fitline.FitlineWarning):
+        m = fitline.fit("y ~ x + z", data)
+    table = m.diagnostics(pd.DataFrame({"x": [20, 20], "z": [40, 41], "y": [70, 70]}))
+    assert table.isna().sum(axis=1).tolist() == [0, 6]

@@ -196,7 +196,10 @@ def test_a_two_way_covariance_is_repaired_as_cameron_gelbach_and_miller_do():
         plain = effects @ related @ effects.T * 4 / 3 * 39 / 36
         if plain.diagonal().min() < 0:
             break
-    variances, axes = np.linalg.eigh(plain)
+    # The eigenvalues are those of the covariance for orthonormal columns, which have no units.
+    triangle = np.linalg.qr(design).R
+    variances, axes = np.linalg.eigh(triangle @ plain @ triangle.T)
+    axes = np.linalg.solve(triangle, axes)
     m = fitline.fit(x, y, cluster=[a, b])
     np.testing.assert_allclose(m.cov, axes * np.maximum(variances, 0) @ axes.T, rtol=1e-8)
     assert "negative eigenvalues" in m.notes[-1]

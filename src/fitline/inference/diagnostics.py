@@ -13,6 +13,7 @@ from fitline.inference.fitted_rows import FittedRows
 from fitline.inference.hypotheses import kept_terms, require_covariance
 from fitline.inference.linear import LinearResults
 from fitline.inference.per_row import PerRow
+from fitline.inference.prediction import Estimability
 from fitline.inference.robust import FULL_LEVERAGE
 from fitline.kernels.vector import Array
 from fitline.moments import projection
@@ -70,6 +71,7 @@ class Influence(PerRow):
         solution = results.solution
         listed = projection.fitted(solution), projection.residual(solution)
         self._project = Projection(solution, *listed, squared=projection.directions(solution))
+        self._estimability = Estimability.of(solution)
         # An exact fit's residuals are only rounding, which has no standard size.
         self._sigma = math.nan if solution.is_exact else results.sigma
         self._df, self._rank = results.df_resid, results.n - results.df_resid
@@ -77,6 +79,8 @@ class Influence(PerRow):
 
     def fill(self, rows: Rows, out: Array, first: int) -> None:
         self._project.fill(rows, out, first)
+        if self._estimability is not None:
+            self._estimability.blank(rows, out[:3, first : first + rows.n_rows])
         _, residual, leverage, standardized, studentized, cooks = out[:, first : first + rows.n_rows]
         with np.errstate(all="ignore"):
             np.divide(residual, self._sigma, out=standardized)

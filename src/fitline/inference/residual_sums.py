@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
@@ -91,9 +90,7 @@ def sum_residuals(results: LinearResults, fitted: FittedRows) -> ResidualSums:
     least, most = solution.moments.ranges()[:, -1]
     centre = solution.moments.response_mean if results.design.plan.intercept else 0.0
     unit = max(most - centre, centre - least)
-    root_of_total_weight = math.ldexp(
-        math.sqrt(solution.moments.scaled_total_weight), solution.weight_exponent
-    )
+    root_of_total_weight = solution.moments.root_total_weight
     outlying = critical_t(1 - 0.05 / min(results.n, 1e14), results.df_resid - 1)
 
     def summarise(rows: Rows) -> ResidualSums:

@@ -111,8 +111,8 @@ def _range_of_standards(moments: Moments) -> tuple[float, float]:
     """With room for rounding, so that an end standard's own fitted value is inside. Summary figures set no limit."""
     if not moments.has_ranges:
         return -math.inf, math.inf
-    least, most = moments.ranges()[:, 0].tolist()
-    rounding = 1e-12 * (most - least) + 2.0**-50 * max(-least, most)
+    least, most = moments.fitted_range()[:, 0].tolist()
+    rounding = 1e-12 * (most - least)
     return least - rounding, most + rounding
 
 
