@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitline.estimators.glm.families import LOGIT
 from fitline.estimators.glm.logistic import probability
 from fitline.inference.diagnostics import (
     Influence,
@@ -20,7 +21,6 @@ from fitline.inference.estimates import Estimates
 from fitline.inference.fitted_rows import FittedRows
 from fitline.inference.hypotheses import require_covariance
 from fitline.inference.linear import LinearResults
-from fitline.kernels.logit import CERTAIN
 from fitline.kernels.vector import Array
 from fitline.moments import projection
 from fitline.moments.projection import Projection
@@ -108,7 +108,7 @@ def _logistic(fit: Estimates) -> Callable[[Rows], RowDiagnostics]:
     def diagnose(rows: Rows) -> RowDiagnostics:
         log_odds, variance = project(rows)
         signs, weights = 2 * as_floats(rows.variables[-1]) - 1, rows.weighted(np.ones(rows.n_rows))
-        against = np.clip(-signs * log_odds, -CERTAIN, CERTAIN)
+        against = np.clip(-signs * log_odds, -LOGIT.limit, LOGIT.limit)
         leverage = weights * variance * probability(against) * probability(-against)
         share = one_minus_leverage(leverage)
         odds = np.exp(against)
