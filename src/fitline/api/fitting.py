@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from fitline.api.model_frame import Opened, open_model
+from fitline.api.model_frame import model_frame
 from fitline.api.short import short_fit
 from fitline.api.verbs import checked, with_options
 from fitline.errors import FitlineError, warn
@@ -40,7 +40,7 @@ def fit(x: Any, y: Any = None, *, data: Any = None, **options: Any) -> LinearFit
     is_short = data is None and not asked.reading and SHORT_PATH_OPTIONS.issuperset(asked.given)
     if is_short and (short := short_fit(x, y, asked.weights)) is not None:
         return short if asked.cov is None else _with_robust_errors(short, asked)
-    source, design = _open(x, y, data, asked)
+    source, design = model_frame(x, y, data, asked)
     sandwich = Sandwich.asked(asked.cov, asked.lags, design, source)
     trials: tuple[DegreeTrial, ...] = ()
     if asked.degree == "auto":
@@ -63,7 +63,7 @@ def fit_logistic(x: Any, y: Any = None, *, data: Any = None, **options: Any) -> 
     outcomes are refused.
     """
     asked = checked("fit_logistic", options)
-    source, design = _open(x, y, data, asked)
+    source, design = model_frame(x, y, data, asked)
     sandwich = Sandwich.asked(asked.cov, asked.lags, design, source)
     converged = logistic(source, design, float(asked.ridge), asked.firth)
     _warn_of_lost_terms(converged.solution)
@@ -71,14 +71,6 @@ def fit_logistic(x: Any, y: Any = None, *, data: Any = None, **options: Any) -> 
         sandwich.covariance(converged.solution, source, converged.working_rows()) if sandwich else None
     )
     return LogisticFit(converged, source, source.named, covariance)
-
-
-def _open(x: Any, y: Any, data: Any, options: FitOptions) -> Opened:
-    return open_model(
-        x, y, data, degree=1 if options.degree == "auto" else options.degree, intercept=options.intercept,
-        weights=options.weights, counts=options.counts, cluster=options.cluster, missing=options.missing,
-        **options.reading,
-    )  # fmt: skip
 
 
 def compare(small: Fit, large: Fit) -> HypothesisTest:

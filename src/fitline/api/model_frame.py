@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
-from fitline.errors import FitlineError, FormulaError, checked_flag
+from fitline.api.verbs import checked
+from fitline.errors import FitlineError, FormulaError
 from fitline.formula import Plan, bind, match_name, parse, plan_of_columns
 from fitline.formula.degree import with_degree
-from fitline.moments.design import Design, Missing, shared_design
-from fitline.sources import ReadOptions, Source, from_arrays, open_source, with_columns
+from fitline.moments.design import Design, shared_design
+from fitline.options import FitOptions
+from fitline.sources import Source, from_arrays, open_source, with_columns
 from fitline.sources.options import check_options
 
 
@@ -19,29 +21,19 @@ class Opened(NamedTuple):
     design: Design
 
 
-def open_model(
-    x: Any,
-    y: Any,
-    data: Any,
-    *,
-    degree: int = 1,
-    intercept: bool = True,
-    weights: Any = None,
-    counts: Any = None,
-    cluster: Any = None,
-    missing: Missing = "drop",
-    keys: Collection[str] = (),
-    **options: Unpack[ReadOptions],
-) -> Opened:
+def open_model(x: Any, y: Any, data: Any, *, keys: Collection[str] = (), **options: Any) -> Opened:
+    return model_frame(x, y, data, checked("fit", options), keys)
+
+
+def model_frame(x: Any, y: Any, data: Any, options: FitOptions, keys: Collection[str] = ()) -> Opened:
     """A formula and its data, or predictors and a response. `keys` are columns that `.` must leave out."""
-    if missing not in ("drop", "raise"):
-        raise FitlineError(f'missing must be "drop" or "raise", not {missing!r}.')
-    intercept = intercept is True or checked_flag("intercept", intercept)
-    per_row = _per_row_options(weights, counts, cluster)
+    degree = 1 if options.degree == "auto" else options.degree
+    intercept, missing, reading = options.intercept, options.missing, options.reading
+    per_row = _per_row_options(options.weights, options.counts, options.cluster)
     if isinstance(x, str):
         formula = parse(x)
         named = [*keys, *(values for values in per_row.values() if isinstance(values, str))]
-        source = open_source(_data_of(y, data), mentioned=(*formula.mentioned, *named), **options)
+        source = open_source(_data_of(y, data), mentioned=(*formula.mentioned, *named), **reading)
         exclude = [*source.row_labels, *(match_name(name, source.names) for name in named)]
         plan = _with_options(
             bind(formula, source.names, source.kind, exclude=exclude), source, degree, intercept
@@ -49,9 +41,9 @@ def open_model(
     else:
         if y is None or data is not None or isinstance(y, str | os.PathLike):
             raise _needs_formula(x, y, data)
-        if options:
-            check_options(options)
-        source = from_arrays(x, y, options=options)
+        if reading:
+            check_options(reading)
+        source = from_arrays(x, y, options=reading)
         predictors = source.names[:-1]
         plan = plan_of_columns(
             predictors, tuple(map(source.kind, predictors)), source.names[-1], degree, intercept

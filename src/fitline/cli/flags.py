@@ -80,6 +80,9 @@ READING = Flags(
         "The order in dates such as 01/02/24; 'my' for Jan-24.",
         type=click.Choice(["dmy", "mdy", "ymd", "my"]),
     ),
+    na=option(
+        "A word or code that means missing; repeat it for more, or give '' for none.", "TEXT", multiple=True
+    ),
     first_year=option("The earliest year that two digits stand for.  [default: 1969]", "YEAR", int),
     summary_rows=option(
         "What to do with rows labelled Total, Mean and the like.", type=click.Choice(["keep", "drop"])

@@ -14,18 +14,18 @@ import numpy as np
 from fitline.errors import FitlineError, ModelFileError
 from fitline.estimators.glm.logistic import Converged
 from fitline.estimators.ridge import RidgeSolution
+from fitline.fields import Fields
 from fitline.inference.auc import Auc
 from fitline.inference.estimates import Covariance
 from fitline.inference.linear import DegreeTrial
-from fitline.models.fields import Fields
 from fitline.models.fit import Fit
 from fitline.models.linear import LinearFit
 from fitline.models.logistic import LogisticFit
-from fitline.models.saved_moments import design_document, moments_document, read_design, read_moments
+from fitline.moments.saved import design_document, moments_document, read_design, read_moments
 from fitline.moments.solution import Solution
 from fitline.output import path_text, whole_file
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 1 << 30
 
 

@@ -6,10 +6,9 @@ import math
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitline.errors import ModelFileError
-from fitline.kernels.vector import Array
-from fitline.sources import Level
 
 T = TypeVar("T")
 
@@ -49,7 +48,7 @@ class Fields:
         self.require(all(type(text) is str for text in self.get(key, list)), key, "hold only text")
         return tuple(self._document[key])
 
-    def levels(self, key: str) -> tuple[Level, ...]:
+    def levels(self, key: str) -> tuple[str | int | float | bool, ...]:
         values = self.get(key, list)
         self.require(all(type(value) in (str, int, float, bool) for value in values), key, "hold labels")
         self.require(len(set(map(str, values))) == len(values), key, "hold no label twice")
@@ -67,7 +66,7 @@ class Fields:
     def number_or(self, key: str, otherwise: float) -> float:
         return self.number(key, 0.0) if self.has(key) else otherwise
 
-    def numbers(self, key: str, shape: tuple[int | None, ...]) -> Array:
+    def numbers(self, key: str, shape: tuple[int | None, ...]) -> NDArray[Any]:
         """Finite numbers, in nested lists of this shape; None stands for any length."""
         try:
             values = np.array(self._document.get(key))
@@ -80,7 +79,7 @@ class Fields:
         self.require(fits and values.dtype.kind in "if" and np.isfinite(values).all(), key, rule)
         return values.astype(np.float64)
 
-    def whole_numbers(self, key: str, length: int | None, least: int, most: int) -> Array:
+    def whole_numbers(self, key: str, length: int | None, least: int, most: int) -> NDArray[Any]:
         values = self.numbers(key, (length,))
         holds = ((values == np.floor(values)) & (values >= least) & (values <= most)).all()
         self.require(holds, key, f"be whole numbers from {least} to {most}")

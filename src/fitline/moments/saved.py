@@ -6,9 +6,9 @@ from typing import Any, get_args
 
 import numpy as np
 
+from fitline.fields import Fields
 from fitline.formula import bind, parse
 from fitline.kernels.program import BASIS_ROWS, EXPONENT, LEAST, MOST, ORIGIN, SHIFT
-from fitline.models.fields import Fields
 from fitline.moments.design import Design
 from fitline.moments.layout import layout_of
 from fitline.moments.levels import Levels
