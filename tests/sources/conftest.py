@@ -1,7 +1,7 @@
 import pytest
 
 from fitline.sources import open_source
-from fitline.sources.files import blocks, delimited
+from fitline.sources.files import delimited, text_file
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def opened(tmp_path):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Makes a small file take the path of a large one."""
-    monkeypatch.setattr(blocks, "FIRST_BLOCK_BYTES", 300)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 700)
-    monkeypatch.setattr(blocks, "_TAIL_BYTES", 200)
+    monkeypatch.setattr(text_file, "FIRST_BLOCK_BYTES", 300)
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(text_file, "_TAIL_BYTES", 200)
     monkeypatch.setattr(delimited, "_IRREGULAR_BYTES", 150)

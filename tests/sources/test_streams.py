@@ -16,7 +16,7 @@ from sources.reading import read
 
 from fitline.errors import DataError
 from fitline.sources import open_source, with_columns
-from fitline.sources.files import workbook
+from fitline.sources.files import xlsx_archive
 
 FRAME = pl.DataFrame(
     {
@@ -142,7 +142,7 @@ def test_a_workbook_as_people_lay_it_out(tmp_path, monkeypatch):
         read(open_source(path, sheet=2))
     with pytest.raises(DataError, match="'Cover', 'Data'"):
         open_source(path, sheet="Nope")
-    monkeypatch.setattr(workbook, "MAX_CELLS", 10)
+    monkeypatch.setattr(xlsx_archive, "MAX_CELLS", 10)
     with pytest.raises(DataError, match="as CSV"):
         open_source(path)
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from sources.reading import read
 
+import fitline
 from fitline.errors import DataError, FitlineWarning
-from fitline.sources import open_source
 
 SAMPLES = Path(__file__).parent / "files"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text(encoding="utf-8"))
@@ -22,14 +22,12 @@ def test_the_samples(name):
     case = EXPECTED[name]
     if "refuse" in case:
         with pytest.raises(DataError) as refusal:
-            read(open_source(SAMPLES / name))
+            fitline.fit(case["formula"], SAMPLES / name)
         assert all(word in str(refusal.value) for word in case["refuse"])
         return
-    columns = {key.lower(): values for key, values in read(open_source(SAMPLES / name)).items()}
-    y, x = (columns[side.strip("` ").lower()] for side in case["formula"].split("~"))
-    x, y = np.array([pair for pair in zip(x, y, strict=True) if None not in pair]).T
-    assert len(x) == case["n"]
-    np.testing.assert_allclose(np.polyfit(x, y, 1)[::-1], case["coef"], rtol=1e-9)
+    m = fitline.fit(case["formula"], SAMPLES / name)
+    assert m.n == case["n"]
+    np.testing.assert_allclose(m.coef, case["coef"], rtol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -3,30 +3,24 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fitline.errors import DataError
-from fitline.forking import require_polars
-from fitline.sources.files.blocks import MAX_LINE_BYTES, Block, TextFile
-from fitline.sources.files.layout import MAX_NOTE_ROWS, Row, count_notes, find_layout, usual_decimal
-from fitline.sources.files.records import RegularRows
+from fitline.sources.files.bulk import BulkParser, Parsed
+from fitline.sources.files.layout import MAX_FOOTNOTES, MAX_HEAD_ROWS, Request, Row, find_layout
 from fitline.sources.files.separator import find_dialect
-from fitline.sources.files.summary_words import has_only_numbers, words_in
-from fitline.sources.options import ReadOptions
+from fitline.sources.files.text_file import MAX_LINE_BYTES, TextBlock, TextFile
+from fitline.sources.files.total_labels import words_in
 from fitline.sources.prefetch import WORTH_A_THREAD, one_ahead
 from fitline.sources.stream import Part, Piece
 from fitline.sources.text.cells import CellReader
-from fitline.sources.text.spelling import MISSING_LABELS, are_plain_numbers, column_kind, quoted
+from fitline.sources.text.spelling import quoted
 
-if TYPE_CHECKING:
-    import polars as pl
-
-_LAYOUT_ROWS = 400
 _PLAIN_HEAD_LINES = 40
-# An irregular block is tried again in pieces of this size, so that Python splits only those at fault.
+# A block that polars cannot read is tried again in pieces of this size, so that Python splits only those at fault.
 _IRREGULAR_BYTES = 256 << 10
 
 
@@ -38,35 +32,30 @@ class Delimited(Part):
 
     typed_by_hand = True
 
-    def __init__(
-        self, file: TextFile, mentioned: Collection[str], options: ReadOptions, every_row: bool
-    ) -> None:
-        self._file, self.total = file, file.size
-        head = _head_of(file.first)
+    def __init__(self, file: TextFile, request: Request) -> None:
+        self._file, self.total, first = file, file.size, file.first
+        head = _head_of(first)
         text = file.decode(head, 1)
-        self._dialect = find_dialect(text, options.get("sep"), mentioned, file.label)
-        rows, self._head_lines = self._dialect.split(text, 1, file.place, file.first.is_last)
-        layout = find_layout(rows[:_LAYOUT_ROWS], mentioned, options.get("header"), file.label)
+        self._dialect = find_dialect(text, request.options.get("sep"), request.mentioned, file.label)
+        rows, self._head_lines = self._dialect.split(text, 1, file.place, first.is_last)
+        if not rows:
+            raise DataError(f"{file.label} is empty.")
+        self._layout = layout = find_layout(rows[:MAX_HEAD_ROWS], request, file.place, self._dialect.sep)
+        self.names, self.row_labels = layout.names, layout.row_labels
+        self.separator = self._dialect.sep if len(self.names) > 1 else None
+        self._keeps_blanks = request.every_row or len(self.names) == 1
         body = rows[layout.body :]
-        if _has_row_names(body[:_LAYOUT_ROWS], len(layout.names), self._dialect.sep):
-            layout = replace(layout, names=("row name", *layout.names))
-        self._layout, self.names = layout, layout.names
         # A separator at the end of each line makes one more column, with no name and nothing in it.
-        ends_with_separator = all(len(row.cells) == len(self.names) + 1 for row in body[:_LAYOUT_ROWS])
-        self._columns = (
-            (*self.names, "") if body and ends_with_separator and not body[0].cells[-1] else self.names
+        self._width = len(self.names) + all(
+            len(row.cells) == len(self.names) + 1 for row in body[:MAX_HEAD_ROWS] or rows[:1]
         )
-        self._positions = {name: position for position, name in enumerate(self.names)}
-        if file.first.is_last:
-            body = body[: len(body) - count_notes(body[-2 * MAX_NOTE_ROWS :], layout, file.label)]
-        self._keeps_blanks = every_row or len(self.names) == 1
+        n_footnotes, notes = layout.footnotes(body) if first.is_last else (0, ())
         above_body = _last_line(rows[layout.body - 1]) if layout.body else rows[0].line - 1
-        lines = range(above_body + 1, 0 if file.first.is_last else self._head_lines + 1)
+        lines = range(above_body + 1, 0 if first.is_last else self._head_lines + 1)
         self._head = self._piece_of_rows(
-            body, self.names, lines, _after_lines(head, above_body), file.first.done
+            body[: len(body) - n_footnotes], self.names, lines, _after_lines(head, above_body)
         )
-        # Semicolons are what spreadsheets save where 1.234 is a thousand and more.
-        self.usual_decimal = usual_decimal(body) or ("?" if self._dialect.sep == ";" else None)
+        self._head = replace(self._head, done=first.done, notes=layout.notes + notes)
 
     def head(self, name: str) -> Any:
         return self._head.columns[name]
@@ -75,14 +64,15 @@ class Delimited(Part):
         yield self._head
         if self._file.first.is_last:
             return
-        parser = _Parser(self._dialect.sep, self._columns, names, numeric)
+        parser = BulkParser(self._dialect, self.names, self._width, names, numeric, self._keeps_blanks)
         parser.learn_types(self._head.columns)
         line = 1 + self._head_lines
         unread = _after_lines(self._file.first.data, self._head_lines)
         blocks = islice(self._file.blocks(), 1, None)
         for block in one_ahead(blocks) if self._file.size > WORTH_A_THREAD else blocks:
+            notes: tuple[str, ...] = ()
             if block.is_last:
-                block = block._replace(data=self._without_notes(block.data))
+                block, notes = self._without_footnotes(block, line + unread.count(b"\n"))
             waiting = deque([block])
             while waiting:
                 if len(unread) > MAX_LINE_BYTES:
@@ -91,52 +81,31 @@ class Delimited(Part):
                     )
                 some = waiting.popleft()
                 data = unread + some.data
-                if parsed := self._parse(parser, data, some.is_last):
-                    frame, regular = parsed
-                    yield self._piece_of_frame(frame, regular, line, data, block.done)
-                    line, unread = line + int(regular.last_lines[-1]) + 1, data[regular.n_bytes :]
+                if parsed := parser.parse(data, line, some.is_last, self._is_data_line):
+                    piece = self._piece_of_frame(parsed, line, data)
+                    line, unread = line + parsed.n_lines, data[parsed.n_bytes :]
                 elif some is block and len(some.data) > _IRREGULAR_BYTES:
                     waiting.extend(_smaller_blocks(block))
+                    continue
                 else:
                     text = self._file.decode(data, line)
                     rows, n_lines = self._dialect.split(text, line, self._file.place, some.is_last)
-                    lines = range(line, 0 if some.is_last else line + n_lines)
-                    yield self._piece_of_rows(rows, names, lines, data, block.done)
+                    piece = self._piece_of_rows(
+                        rows, names, range(line, 0 if some.is_last else line + n_lines), data
+                    )
                     line, unread = line + n_lines, _after_lines(data, n_lines)
+                yield replace(piece, done=block.done, notes=notes)
 
-    def _parse(self, parser: _Parser, data: bytes, is_last: bool) -> tuple[pl.DataFrame, RegularRows] | None:
-        """polars' reading of a block, if it can be trusted."""
-        width, frame = len(self._columns), None
-        if not data or self._dialect.is_padded(data) or self._fills_spare_column(data):
-            return None
-        if b'"' not in data:
-            if (frame := parser.parse(data)) is None:
-                return None
-            # A number in every last cell rules out short and blank rows; the total then rules out long ones.
-            last = frame.get_column(str(width - 1), default=None)
-            is_filled = last is not None and last.dtype.is_numeric() and not last.has_nulls()
-            if is_filled and self._dialect.count_separators(data) == frame.height * (width - 1):
-                return frame, RegularRows(len(data), range(frame.height))
-        regular = self._dialect.regular_rows(data, width)
-        if regular is None or (is_last and regular.n_bytes < len(data)):
-            return None
-        if frame is None:
-            frame = parser.parse(data[: regular.n_bytes])
-        return (frame, regular) if frame is not None and frame.height == len(regular.last_lines) else None
-
-    def _fills_spare_column(self, data: bytes) -> bool:
-        if self._columns == self.names:
-            return False
-        sep = self._dialect.sep.encode()
-        return data.count(b"\n") != data.count(sep + b"\n") + data.count(sep + b"\r\n")
-
-    def _without_notes(self, data: bytes) -> bytes:
+    def _without_footnotes(self, block: TextBlock, first_line: int) -> tuple[TextBlock, tuple[str, ...]]:
+        data, blank = block.data, b" \t\r\n" + self._dialect.sep.encode()
         last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
-        if last_line.lstrip(b"-")[:1].isdigit() and has_only_numbers(last_line):
-            return data
-        above, *lines = data.rsplit(b"\n", 3 * MAX_NOTE_ROWS)
+        if last_line.lstrip(b"-")[:1].isdigit() and _has_only_numbers(last_line):
+            return block, ()
+        data = data[: data.find(b"\n", len(data.rstrip(blank))) + 1] if data.strip(blank) else b""
+        above, *lines = data.rsplit(b"\n", 3 * MAX_FOOTNOTES)
+        first_line += above.count(b"\n") + 1
         rows: list[Row] = []
-        for number, line in enumerate(lines):
+        for number, line in enumerate(lines, first_line):
             try:
                 rows += self._dialect.split(line.decode() + "\n", number, str, is_last=True)[0]
             except (DataError, UnicodeDecodeError):
@@ -144,48 +113,51 @@ class Delimited(Part):
             # Only lines below the last that may belong to a quoted cell are surely rows of their own.
             if line.count(b'"') % 2:
                 rows = [Row(number, ["0"])]
-        n_notes = count_notes(rows, self._layout, self._file.label)
-        return b"\n".join([above, *lines[: rows[-n_notes].line], b""]) if n_notes else data
+        n_footnotes, notes = self._layout.footnotes(rows)
+        if n_footnotes:
+            data = b"\n".join([above, *lines[: rows[-n_footnotes - 1].line - first_line + 1], b""])
+        return block._replace(data=data), notes
 
-    def _piece_of_frame(
-        self, frame: pl.DataFrame, rows: RegularRows, first_line: int, data: bytes, done: int
-    ) -> Piece:
-        def locate(row: int) -> str:
-            return self._file.place(first_line + (int(rows.last_lines[row - 1]) + 1 if row else 0))
+    def _piece_of_frame(self, parsed: Parsed, first_line: int, data: bytes) -> Piece:
+        frame, lines, place = parsed.frame, parsed.lines, self._file.place
+        columns = {self.names[int(series.name)]: series for series in frame}
+        is_numeric = frame.width == len(self.names) and all(dtype.is_numeric() for dtype in frame.dtypes)
+        words = frozenset() if is_numeric else words_in(data, self._dialect.sep)
+        return Piece(columns, frame.height, lambda row: place(first_line + int(lines[row])), 0, words)
 
-        columns = {
-            self.names[int(series.name)]: series for series in frame if int(series.name) < len(self.names)
-        }
-        is_numeric = frame.width == len(self._columns) and all(dtype.is_numeric() for dtype in frame.dtypes)
-        return Piece(
-            columns,
-            frame.height,
-            locate,
-            done,
-            frozenset() if is_numeric else words_in(data, self._dialect.sep),
-        )
-
-    def _piece_of_rows(
-        self, rows: list[Row], names: Sequence[str], lines: range, data: bytes, done: int
-    ) -> Piece:
+    def _piece_of_rows(self, rows: list[Row], names: Sequence[str], lines: range, data: bytes) -> Piece:
         """`data` is the rows' text, on `lines`; these stop at 0 where blank lines at the end count for nothing."""
         width, place = len(self.names), self._file.place
+        for position, row in enumerate(rows[1:], 1):
+            follows_a_gap = row.line - rows[max(position - 2, 0)].line > min(position, 2)
+            if follows_a_gap or row.cells[0] == self.names[0]:
+                self._layout.refuse_a_heading(row)
         if self._keeps_blanks:
             rows = _with_blank_rows(rows, lines, width)
-        rows = [row for row in rows if len(row.cells) == width or self._is_data(row)]
+        may_have_comments = b"#" in data or b"%" in data or b"/" in data
+        rows = [
+            row for row in rows if (len(row.cells) == width and not may_have_comments) or self._is_data(row)
+        ]
         by_position = list(zip(*(row.cells for row in rows), strict=False)) or [()] * width
-        columns = {name: list(by_position[self._positions[name]]) for name in names}
+        by_name = dict(zip(self.names, by_position, strict=False))
         numbers = [row.line for row in rows]
+        columns = {name: list(by_name[name]) for name in names}
         return Piece(
-            columns, len(rows), lambda row: place(numbers[row]), done, words_in(data, self._dialect.sep)
+            columns, len(rows), lambda row: place(numbers[row]), 0, words_in(data, self._dialect.sep)
         )
 
+    def _is_data_line(self, text: bytes, line: int, follows_a_gap: bool) -> bool:
+        rows, _ = self._dialect.split(self._file.decode(text, line), line, self._file.place, is_last=True)
+        if rows and follows_a_gap:
+            self._layout.refuse_a_heading(rows[0])
+        return bool(rows) and self._is_data(rows[0])
+
     def _is_data(self, row: Row) -> bool:
-        """A row with the wrong number of cells is a comment, has spare empty cells, or is refused."""
+        """False for a comment. A row with too few cells, or too many that are not empty, is refused."""
         width = len(self.names)
-        if row.is_comment:
+        if self._layout.is_comment(row):
             return False
-        if len(row.cells) > width and not any(map(str.strip, row.cells[width:])):
+        if len(row.cells) >= width and not any(map(str.strip, row.cells[width:])):
             return True
         sep = "tab" if self._dialect.sep == "\t" else self._dialect.sep
         raise DataError(
@@ -196,74 +168,16 @@ class Delimited(Part):
         )
 
 
-class _Parser:
-    """Has polars parse numbers itself in the columns where the last block read as text showed that it can."""
-
-    def __init__(
-        self, sep: str, all_names: Sequence[str], names: Sequence[str], numeric: Mapping[str, CellReader]
-    ) -> None:
-        import polars as pl
-
-        require_polars()
-        # polars knows the columns by position, since it gives some names a meaning.
-        keys = {name: str(position) for position, name in enumerate(all_names)}
-        self._sep = sep
-        self._wanted = sorted(int(keys[name]) for name in names) or [0]
-        self._numeric = {name: (keys[name], reader) for name, reader in numeric.items()}
-        self._as_text: dict[str, Any] = dict.fromkeys(keys.values(), pl.String)
-        self._as_typed = dict(self._as_text)
-        self._missing_words: set[str] = set()
-
-    def parse(self, data: bytes) -> pl.DataFrame | None:
-        frame = None
-        if self._as_typed != self._as_text:
-            frame = self._read(data, self._as_typed, sorted(self._missing_words))
-        if frame is None and (frame := self._read(data, self._as_text, [])) is not None:
-            self.learn_types({name: frame[key] for name, (key, _) in self._numeric.items()})
-        return frame
-
-    def learn_types(self, text: Mapping[str, Any]) -> None:
-        import polars as pl
-
-        from fitline.sources.text.parsing import plain_numbers
-
-        for name, (key, reader) in self._numeric.items():
-            if isinstance(text[name], list) and reader.reads_plain_floats and are_plain_numbers(text[name]):
-                is_whole = "".join(text[name]).replace("-", "").isdigit()
-                self._as_typed[key] = pl.Int64 if is_whole else pl.Float64
-                continue
-            cells = pl.Series(text[name], dtype=pl.String)
-            values = plain_numbers(cells)
-            words = cells.filter(values.is_null()).drop_nulls()
-            is_plain = words.is_in(MISSING_LABELS).all() and (
-                reader.reads_plain_floats or (values.dtype.is_integer() and not reader.needs_unit)
-            )
-            self._as_typed[key] = values.dtype if is_plain else pl.String
-            if is_plain:
-                self._missing_words |= set(words.unique()) - {""}
-
-    def _read(self, data: bytes, schema: dict[str, Any], missing_words: list[str]) -> pl.DataFrame | None:
-        import polars as pl
-
-        try:
-            return pl.read_csv(
-                data,
-                has_header=False,
-                separator=self._sep,
-                schema=schema,
-                columns=self._wanted,
-                null_values=missing_words or None,
-            )
-        except pl.exceptions.PolarsError:
-            return None
+def _has_only_numbers(text: bytes) -> bool:
+    return not text.translate(None, b"0123456789.+-eE/:,;|\t\r\n ")
 
 
-def _head_of(first: Block) -> bytes:
+def _head_of(first: TextBlock) -> bytes:
     """The first block; or only its first lines, if nothing but more numbers follows them."""
     if first.is_last:
         return first.data
     rest = _after_lines(first.data, _PLAIN_HEAD_LINES)
-    is_plain = has_only_numbers(_after_lines(first.data, 1)) and b"\n\n" not in first.data[: -len(rest)]
+    is_plain = _has_only_numbers(_after_lines(first.data, 1)) and b"\n\n" not in first.data[: -len(rest)]
     return first.data[: len(first.data) - len(rest)] if is_plain else first.data
 
 
@@ -279,26 +193,13 @@ def _with_blank_rows(rows: list[Row], lines: range, width: int) -> list[Row]:
     return every_row[:-1]
 
 
-def _has_row_names(body: Sequence[Row], n_names: int, sep: str) -> bool:
-    """R's `write.table` gives every row a name, and the header no cell for it."""
-    if sep not in " \t" or len(body) < 2 or any(len(row.cells) != n_names + 1 for row in body):
-        return False
-    firsts = [row.cells[0] for row in body]
-    are_words = (
-        len(set(firsts)) == len(firsts)
-        and column_kind(firsts) == "text"
-        and all(row.cells[-1] for row in body)
-    )
-    return are_words or firsts == [str(number) for number in range(1, len(body) + 1)]
-
-
 def _after_lines(data: bytes, n_lines: int) -> bytes:
     return data.split(b"\n", n_lines)[-1]
 
 
-def _smaller_blocks(block: Block) -> Iterator[Block]:
+def _smaller_blocks(block: TextBlock) -> Iterator[TextBlock]:
     start = 0
     while start < len(block.data):
         stop = block.data.find(b"\n", start + _IRREGULAR_BYTES) + 1 or len(block.data)
-        yield Block(block.data[start:stop], block.is_last and stop == len(block.data), block.done)
+        yield TextBlock(block.data[start:stop], block.is_last and stop == len(block.data), block.done)
         start = stop

@@ -11,7 +11,7 @@ import polars as pl
 
 from fitline.errors import DataError
 from fitline.forking import require_polars
-from fitline.sources.files.blocks import Block, TextFile
+from fitline.sources.files.text_file import TextBlock, TextFile
 from fitline.sources.stream import Part, Piece
 from fitline.sources.text.cells import CellReader
 from fitline.sources.text.spelling import quoted
@@ -19,6 +19,8 @@ from fitline.sources.text.spelling import quoted
 
 class JsonLines(Part):
     """Values are taken as text, so that a key whose type changes down the file is read like a CSV column."""
+
+    has_types = False
 
     def __init__(self, file: TextFile, is_copied: bool) -> None:
         require_polars()
@@ -42,7 +44,7 @@ class JsonLines(Part):
             yield self._piece(block, line, names or self.names[:1])
             line += block.data.count(b"\n")
 
-    def _piece(self, block: Block, first_line: int, names: Sequence[str]) -> Piece:
+    def _piece(self, block: TextBlock, first_line: int, names: Sequence[str]) -> Piece:
         try:
             frame = pl.read_ndjson(block.data, schema=dict.fromkeys(names, pl.String))
             columns: Mapping[str, Any] = frame.to_dict()

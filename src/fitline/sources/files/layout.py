@@ -1,26 +1,31 @@
-"""Finds the table among the rows of a sheet or text file: its header, its names, and the notes below it."""
+"""Finds the table among the rows of a sheet or text file: its header, and what is above and below its data."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fitline.errors import DataError, warn
-from fitline.sources.files.summary_words import LABEL
+from fitline.sources.files.total_labels import LABEL
 from fitline.sources.memory.frames import unique_names
-from fitline.sources.options import spelled
-from fitline.sources.text.spelling import are_plain_numbers, cell_kind, column_kind, decimal_marks, quoted
+from fitline.sources.options import ReadOptions, spelled
+from fitline.sources.source import Kind
+from fitline.sources.text.spelling import cell_kind, column_kind, quoted
 
+COMMENT_MARKS = ("#", "%", "//")
 MAX_COLUMNS = 100_000
-MAX_NOTE_ROWS = 30
-_BODY_SAMPLE = 25
+MAX_HEAD_ROWS = 400
+MAX_FOOTNOTES = 30
+_SAMPLED_ROWS, _SAMPLED_COLUMNS = 25, 200
+_FOOTNOTE = r"(?i)(sources?|notes?|generated|exported|copyright)\b.*:|©|\(\d+ rows?\b"
 
 
 class Row(NamedTuple):
+    """A row that is not blank."""
+
     line: int
     cells: list[str]
 
@@ -29,113 +34,236 @@ class Row(NamedTuple):
         return list(filter(None, map(str.strip, self.cells)))
 
     @property
-    def is_comment(self) -> bool:
-        first = self.cells[0].lstrip() if self.cells else ""
-        return first.startswith(("#", "//")) and cell_kind(first) is not None
+    def shown(self) -> str:
+        return quoted(", ".join(self.filled))
+
+    @property
+    def is_marked(self) -> bool:
+        return self.cells[0].lstrip().startswith(COMMENT_MARKS)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a caller wants of a file. `mentioned` are the names that it expects, which tell the header.
+
+    With `every_row`, blank rows and totals stay, with no values, so that results line up with the file.
+    """
+
+    mentioned: Collection[str]
+    options: ReadOptions
+    every_row: bool
 
 
 @dataclass
 class Layout:
-    """`body` is the position of the first row below the header. `valued` columns hold numbers or dates."""
+    """`body` is the position of the first row of data.
 
-    names: tuple[str, ...]
-    body: int
-    valued: frozenset[int]
+    `valued` has the positions and kinds of the columns that hold numbers, dates or booleans.
+    """
 
+    place: Callable[[int], str]
+    na: Collection[str]
+    names: tuple[str, ...] = ()
+    body: int = 0
+    valued: Mapping[int, Kind] = field(default_factory=dict)
+    row_labels: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
 
-def find_layout(rows: Sequence[Row], mentioned: Collection[str], header: int | None, label: str) -> Layout:
-    """`rows` are the first that are not blank. `header` is the header's line, if the user gave it."""
-    if not rows:
-        raise DataError(f"{label} is empty.")
-    if header is None and (plain := _plain_layout(rows, mentioned)):
-        return plain
-    uncommented = [row for row in rows if not row.is_comment] or rows
-    # A tie goes to the row nearest the top that has more than a title in it.
-    widths = Counter(len(row.cells) for row in uncommented if len(row.filled) > 1)
-    width = widths.most_common(1)[0][0] if widths else len(uncommented[0].cells)
-    if width > MAX_COLUMNS:
-        raise DataError(f"{label} has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
-    full = [row for row in uncommented if len(row.cells) == width]
-    sample = full[len(full) // 2 :][:_BODY_SAMPLE]
-    valued = frozenset(
-        column
-        for column in range(width)
-        if column_kind(row.cells[column] for row in sample) in ("number", "date", "boolean")
-    )
-    if header is None:
-        position, has_header = _find_header(rows, width, valued, mentioned)
-    elif header == 0:
-        position, has_header = rows.index(full[0]), False
-    else:
-        position, has_header = next((i for i, row in enumerate(rows) if row.line == header), -1), True
-        if position < 0:
+    def kind(self, cell: str) -> Kind | None:
+        return None if cell.strip() in self.na else cell_kind(cell)
+
+    def kinds(self, row: Row) -> set[Kind | None]:
+        """What a row holds in the valued columns."""
+        return {self.kind(row.cells[column]) for column in self.valued if column < len(row.cells)} - {None}
+
+    def sample(self, rows: Sequence[Row], width: int, columns: Iterable[int] = ()) -> None:
+        """Finds the valued columns, from the middle on, where there are neither titles nor units."""
+        full = [row for row in rows if len(row.cells) == width]
+        unmarked = [row for row in full if not row.is_marked]
+        full = unmarked if len(unmarked) > 1 else full
+        sample = [row.cells for row in full[len(full) // 2 :][:_SAMPLED_ROWS]]
+        kinds = {
+            column: column_kind([cells[column] for cells in sample if cells[column].strip() not in self.na])
+            for column in {*range(min(width, _SAMPLED_COLUMNS)), *columns}
+        }
+        self.valued = {column: kind for column, kind in kinds.items() if kind and kind != "text"}
+
+    def is_comment(self, row: Row) -> bool:
+        """In a full row, a mark may also start a label, such as "#1", or a missing value, such as "#N/A"."""
+        if not row.is_marked:
+            return False
+        first = row.cells[0].strip()
+        is_missing = len(first) > 1 and self.kind(first) is None
+        return (
+            len(row.cells) < len(self.names)
+            or any(row.cells[len(self.names) :])
+            or (0 in self.valued and not is_missing)
+        )
+
+    def refuse_a_heading(self, row: Row) -> None:
+        """For a row that stands where a second table could start."""
+        if not all(self.kind(cell) == "text" for cell in row.filled) or self.is_comment(row):
+            return
+        if len(row.cells) != len(self.names) or (self.kinds(row) and not re.match(LABEL, row.filled[0])):
             raise DataError(
-                f"{spelled('header', header)} names a line of {label} that is blank or too far down."
+                f"A second table starts at {self.place(row.line)}: {row.shown}. "
+                "Give each table a file or sheet of its own, or remove that row if the table goes on below it."
             )
-    if not has_header:
-        return Layout(_names([""] * width), position, valued)
-    cells = rows[position].cells
-    if rows[position].is_comment and not _matches(cells[:1], mentioned):
-        cells = _uncommented(cells) if cells[0].strip() != "#" or len(cells) > width else cells
-    n_used = max(_n_up_to_last_filled(row.cells) for row in rows[position:])
-    while len(cells) > min(width, n_used) and not cells[-1].strip():
-        cells = cells[:-1]
-    return Layout(_names(cells), position + 1, valued)
+
+    def footnotes(self, rows: Sequence[Row]) -> tuple[int, tuple[str, ...]]:
+        """How many of the last rows are footnotes, and a note on any total among them. The first is none."""
+        n_footnotes, notes = 0, []
+        for count in range(1, min(len(rows), MAX_FOOTNOTES + 1)):
+            row, is_full = rows[-count], len(rows[-count].cells) >= len(self.names)
+            first, *others = row.filled
+            if self.is_comment(row):
+                n_footnotes = count
+            elif self.kind(first) in ("number", "date") or (is_full and self._has_a_value(row)):
+                break
+            elif others and not is_full and re.match(LABEL, first):
+                notes.append(
+                    f"Left out as a summary of other rows: {quoted(first)} at {self.place(row.line)}."
+                )
+                warn(notes[-1])
+                n_footnotes = count
+            elif self._is_prose(row, after_gap=row.line > rows[-count - 1].line + 1):
+                n_footnotes = count
+            elif others and is_full:
+                break
+        return n_footnotes, tuple(notes)
+
+    def _has_a_value(self, row: Row) -> bool:
+        return any(self.kind(row.cells[column]) == kind for column, kind in self.valued.items())
+
+    def _is_prose(self, row: Row, after_gap: bool) -> bool:
+        """A row cut short, or one with a typo, must not pass for a footnote."""
+        first, *others = row.filled
+        is_full = len(row.cells) >= len(self.names)
+        if re.match(_FOOTNOTE, first):
+            return after_gap or not is_full or (0 in self.valued or not others)
+        if len(self.names) == 1 or self.kind(first) != "text" or not re.search(r"[^\W\d_]{3}", first):
+            return False
+        if not others:
+            return after_gap or 0 in self.valued or len(first.split()) > 3
+        is_in_words = 0 in self.valued and all(self.kind(cell) == "text" for cell in others)
+        is_sentence = any(re.search("[ :]", cell) for cell in row.filled)
+        return (after_gap and not is_full) or (is_in_words and (after_gap or not is_full or is_sentence))
 
 
-def _plain_layout(rows: Sequence[Row], mentioned: Collection[str]) -> Layout | None:
-    """The layout of a table as a program writes it: the expected names, then only numbers."""
-    names, body = rows[0].cells, [row.cells for row in rows[1:]]
-    if not mentioned or not set(mentioned) <= set(names) or rows[0].is_comment or not all(names):
-        return None
-    if set(map(len, body)) != {len(names)} or len(names) > MAX_COLUMNS:
-        return None
-    if not are_plain_numbers(list(chain.from_iterable(body[:_BODY_SAMPLE]))):
-        return None
-    return Layout(_names(names), 1, frozenset(range(len(names))))
+def find_layout(rows: Sequence[Row], request: Request, place: Callable[[int], str], sep: str = "") -> Layout:
+    """`rows` are the first of a file or sheet, and there is at least one."""
+    layout = Layout(place, frozenset(map(str, request.options.get("na") or ())))
+    unmarked = [row for row in rows if not row.is_marked] or rows
+    # A tie goes to the row nearest the top that has more than a title in it.
+    widths = Counter(len(row.cells) for row in unmarked if any(row.cells[1:]))
+    width = widths.most_common(1)[0][0] if widths else len(unmarked[0].cells)
+    if width > MAX_COLUMNS:
+        raise DataError(
+            f"The row at {place(unmarked[-1].line)} has {width:,} columns; the limit is {MAX_COLUMNS:,}."
+        )
+    layout.sample(rows, width)
+    expected = {name.strip().casefold() for name in request.mentioned}
+    if (line := request.options.get("header")) is None:
+        position, has_header = _find_header(rows, width, layout, expected)
+    elif line == 0:
+        position, has_header = next(i for i, row in enumerate(rows) if len(row.cells) == width), False
+    else:
+        position, has_header = next((i for i, row in enumerate(rows) if row.line == line), -1), True
+        if position < 0:
+            raise DataError(f"{spelled('header', line)} names {place(line)}, which is blank or too far down.")
+    layout.body = position + has_header
+    body = [row for row in rows[layout.body :] if not row.is_marked]
+    cells = _header_cells(rows[position], width, expected) if has_header else [""] * width
+    while (
+        has_header
+        and not cells[-1].strip()
+        and not any("".join(row.cells[len(cells) - 1 :]).strip() for row in body)
+    ):
+        cells = cells[:-1] or ["column_1"]
+    if has_header and rows[position].is_marked and body and not _fits(body[0], len(cells)):
+        raise DataError(
+            f"The header at {place(rows[position].line)} has {len(cells)} name(s), but the row below it has "
+            f"{len(body[0].cells)} cell(s). Correct it, or pass {spelled('header', 0)} and use column_1, column_2, ..."
+        )
+    if sep in (" ", "\t") and _have_row_names(body, len(cells)):
+        cells, layout.row_labels = ["row name", *cells], frozenset({"row name"})
+    layout.names = tuple(unique_names([cell.strip() or f"column_{n}" for n, cell in enumerate(cells, 1)]))
+    if has_header and not cells[0].strip():
+        layout.row_labels = frozenset(layout.names[:1])
+    fitted = [column for column, name in enumerate(layout.names) if name.casefold() in expected]
+    if len(cells) != width or max(fitted, default=0) >= _SAMPLED_COLUMNS:
+        layout.sample(
+            [Row(row.line, row.cells[: len(cells)]) for row in body if _fits(row, len(cells))],
+            len(cells),
+            fitted,
+        )
+    if has_header:
+        _skip_units(rows, layout, () if request.every_row else fitted)
+    return layout
 
 
-def _find_header(
-    rows: Sequence[Row], width: int, valued: Collection[int], mentioned: Collection[str]
-) -> tuple[int, bool]:
+def _fits(row: Row, n_names: int) -> bool:
+    return len(row.cells) >= n_names and not "".join(row.cells[n_names:]).strip()
+
+
+def _find_header(rows: Sequence[Row], width: int, layout: Layout, expected: set[str]) -> tuple[int, bool]:
     """The position of the header and True, or that of the first row of data and False."""
-    header = first_data = None
-    usual_fill = sorted(len(row.filled) for row in rows)[len(rows) // 2]
+    header, first_data = None, len(rows)
+    fewest_names = min(2, len(rows[len(rows) // 2].filled))
     for position, row in enumerate(rows):
-        n_filled = len(row.filled)
-        if row.is_comment and not (row.cells[0].strip() == "#" and len(row.cells) == width):
+        if row.is_marked:
             continue
-        kinds = [cell_kind(row.cells[column]) for column in valued if column < len(row.cells)]
-        is_data = len(row.cells) == width and any(kinds) and "text" not in kinds
-        if is_data and (header is not None or not _ends_with_years(row)):
+        kinds = layout.kinds(row)
+        if (
+            len(row.cells) == width
+            and kinds
+            and "text" not in kinds
+            and not (header is None and _ends_with_years(row))
+        ):
             first_data = position
             break
-        if n_filled < min(2, usual_fill) and not (len(row.cells) == width == 2 and not row.cells[0].strip()):
+        is_title = len(row.filled) < fewest_names and (width != 2 or row.cells[0].strip())
+        if is_title or (header is not None and kinds - {"text"}):
             continue
-        only_text = set(kinds) <= {"text", None}
-        if header is None or (
-            only_text and _is_better_header(row, rows[header], rows[position - 1], width, valued)
-        ):
+        if header is None or _replaces(row, rows[header], rows[position - 1], width, bool(layout.valued)):
             header = position
-    if mentioned:
-        # A header such as "2023,2024" looks like data, so the search goes a little beyond the first such row.
-        searched = rows[: (len(rows) if first_data is None else first_data) + 3]
-        scores = [
-            _matches(_uncommented(row.cells), mentioned) * (len(row.filled) >= min(2, usual_fill))
-            for row in searched
-        ]
-        best = scores.index(max(scores))
-        if scores[best] > (0 if header is None or header >= len(scores) else scores[header]):
-            return best, True
-    if header is not None:
-        return header, True
-    if first_data is None:
-        return 0, True
+
+    def rank(position: int) -> tuple[int, bool, bool, bool]:
+        row = rows[position]
+        cells = _header_cells(row, width, expected)
+        n_named = len(expected & {cell.strip().casefold() for cell in cells}) * (
+            len(row.filled) >= fewest_names
+        )
+        return n_named, position == header, not row.is_marked, len(cells) == width
+
+    # A header such as "2023,2024" looks like data, so the search goes a little beyond the first such row.
+    if expected and rank(best := max(range(min(first_data + 3, len(rows))), key=rank))[0]:
+        return best, True
+    if header is not None or first_data == len(rows):
+        return header or 0, True
     above = rows[first_data - 1]
-    if first_data and above.is_comment and len(_uncommented(above.cells)) == width:
+    if (
+        first_data
+        and not expected
+        and above.is_marked
+        and len(_header_cells(above, width, expected)) == width
+    ):
         return first_data - 1, True
     # Rows above that hold values are damaged data, which must be refused rather than skipped as titles.
-    return next(i for i, row in enumerate(rows) if i == first_data or _starts_with_value(row)), False
+    damaged = (
+        i
+        for i in range(first_data)
+        if cell_kind(rows[i].filled[0]) in ("number", "date") and not rows[i].is_marked
+    )
+    return next(damaged, first_data), False
+
+
+def _replaces(row: Row, header: Row, above: Row, width: int, has_values: bool) -> bool:
+    """Whether a row of words shows the one that was taken for the header to be a title."""
+    if len(row.cells) == width != len(header.cells):
+        return True
+    is_set_apart = len(row.cells) == width and row.line > above.line + 1
+    return has_values and (is_set_apart or len(row.filled) >= 2 * len(header.filled))
 
 
 def _ends_with_years(row: Row) -> bool:
@@ -144,88 +272,42 @@ def _ends_with_years(row: Row) -> bool:
     return len(years) == 3 and years[2] - years[1] == years[1] - years[0] in (1, 5, 10)
 
 
-def _is_better_header(row: Row, header: Row, above: Row, width: int, valued: Collection[int]) -> bool:
-    if len(row.cells) == width != len(header.cells) or len(row.filled) >= 2 * len(header.filled):
-        return bool(valued) or len(row.cells) != len(header.cells)
-    after_gap = row.line > above.line + 1
-    return (
-        bool(valued)
-        and after_gap
-        and all(cell_kind(cell) == "text" for cell in row.filled)
-        and len(row.cells) == width
-    )
+def _header_cells(row: Row, width: int, expected: set[str]) -> list[str]:
+    """A row's cells without its comment mark, unless that is a name, as in "#" or "% change"."""
+    first, *others = row.cells
+    if not row.is_marked or first.strip().casefold() in expected:
+        return row.cells
+    if bare := first.lstrip("#%/ "):
+        return [bare, *others]
+    return others if len(row.cells) > width else row.cells
 
 
-def _n_up_to_last_filled(cells: Sequence[str]) -> int:
-    return next(count for count in range(len(cells), 0, -1) if cells[count - 1].strip())
-
-
-def _starts_with_value(row: Row) -> bool:
-    return cell_kind(row.filled[0]) in ("number", "date")
-
-
-def _uncommented(cells: list[str]) -> list[str]:
-    first = cells[0].lstrip("#/ ")
-    return cells[1:] if cells[0].strip() in ("#", "//") else [first, *cells[1:]]
-
-
-def _matches(cells: Sequence[str], mentioned: Collection[str]) -> int:
-    return len({cell.strip().casefold() for cell in cells} & {name.strip().casefold() for name in mentioned})
-
-
-def _names(cells: Sequence[str]) -> tuple[str, ...]:
-    return tuple(unique_names([cell.strip() or f"column_{number}" for number, cell in enumerate(cells, 1)]))
-
-
-def count_notes(rows: Sequence[Row], layout: Layout, label: str) -> int:
-    """How many of the last rows are notes. `rows` are not blank; the first is never counted."""
-    notes = 0
-    for count, position in enumerate(range(len(rows) - 1, 0, -1), 1):
-        row = rows[position]
-        after_gap = row.line > rows[position - 1].line + 1
-        if count > MAX_NOTE_ROWS or _starts_with_value(row):
-            break
-        if re.match(LABEL, row.filled[0]) and len(row.filled) > 1:
-            if len(row.cells) >= len(layout.names):
-                break
-            warn(f"Left out as a summary of other rows: {quoted(row.filled[0])} below the table in {label}.")
-            notes = count
-        elif _is_note(row, layout, after_gap):
-            notes = count
-        elif len(row.filled) > 1 and len(row.cells) >= len(layout.names):
-            break
-    return notes
-
-
-def _is_note(row: Row, layout: Layout, after_gap: bool) -> bool:
-    """A row cut short, or one with a typo, must not pass for a note."""
-    first, *others = row.filled
-    if cell_kind(first) != "text":
+def _have_row_names(body: Sequence[Row], n_names: int) -> bool:
+    """R's `write.table` gives every row a name, and the header no cell for it."""
+    if len(body) < 2 or any(len(row.cells) != n_names + 1 for row in body):
         return False
-    is_full = len(row.cells) >= len(layout.names)
-    if re.match(r"(?i)(sources?|notes?|generated|exported|copyright)\b.*:|©|\(\d+ rows?\b", first):
-        return 0 in layout.valued or not (others and is_full) or after_gap
-    if row.is_comment and not (is_full and others):
-        return True
-    is_prose = bool(re.search(r"[^\W\d_]{3}", first))
-    if others:
-        has_values = any(cell_kind(cell) != "text" for cell in others)
-        is_set_apart = after_gap or not is_full or any(re.search("[ :]", cell) for cell in row.filled)
-        is_in_words = 0 in layout.valued and is_set_apart and not has_values
-        return is_prose and ((after_gap and not is_full) or is_in_words)
-    return is_prose and len(layout.names) > 1 and (after_gap or 0 in layout.valued or len(first.split()) > 3)
+    firsts = [row.cells[0] for row in body]
+    are_words = (
+        len(set(firsts)) == len(firsts)
+        and column_kind(firsts) == "text"
+        and all(row.cells[-1] for row in body)
+    )
+    return are_words or firsts == [str(number) for number in range(1, len(body) + 1)]
 
 
-def usual_decimal(rows: Sequence[Row]) -> str | None:
-    """The decimal mark that these rows' unambiguous numbers use; "?" if they use both."""
-    cells = [cell for row in rows[:_BODY_SAMPLE] for cell in row.cells if "." in cell or "," in cell]
-    text = " ".join(cells)
-    # With only one of the marks about, a plain 1.5 needs no second opinion.
-    if (
-        "," not in text
-        and text.count(".") == len(cells)
-        and any(decimal_marks(cell) == (".",) for cell in cells)
-    ):
-        return "."
-    marks = {marks[0] for cell in cells if len(marks := decimal_marks(cell)) == 1}
-    return "?" if len(marks) > 1 else next(iter(marks), None)
+def _skip_units(rows: Sequence[Row], layout: Layout, fitted: Collection[int]) -> None:
+    """Moves the body below the rows that have words, and no number, in the fitted numeric columns."""
+    numeric = [column for column, kind in layout.valued.items() if kind == "number"]
+    judged = [column for column in numeric if column in fitted] or numeric
+    for position in range(layout.body, len(rows) - 1 if numeric else 0):
+        row = rows[position]
+        if layout.is_comment(row):
+            continue
+        # Unlike cell_kind, column_kind takes "<0.5" and "5 mg" for numbers, which are then refused.
+        has_number = any(column_kind(row.cells[column : column + 1]) == "number" for column in judged)
+        if has_number or "text" not in layout.kinds(row):
+            break
+        layout.body = position + 1
+        layout.notes += (
+            f"Skipped {row.shown} at {layout.place(row.line)} as part of the header, since it has no numbers.",
+        )

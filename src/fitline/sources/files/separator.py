@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import islice
 
 from fitline.errors import DataError
-from fitline.sources.files.records import Dialect
+from fitline.sources.files.dialect import Dialect
+from fitline.sources.files.layout import COMMENT_MARKS
 from fitline.sources.options import spelled
 
 _SEPARATORS = [",", ";", "\t", "|", " "]
@@ -19,12 +19,10 @@ _QUOTED_LINES = re.compile(r'(?<![^,;|\t\n])"(?:[^"\n]|"")*+\n(?:[^"]|"")*+"(?![
 
 
 def find_dialect(text: str, sep: str | None, mentioned: Collection[str], label: str) -> Dialect:
-    uncommented = (
-        line
-        for line in _QUOTED_LINES.sub('"text"', text).splitlines()
-        if line.strip() and not line.startswith("#")
-    )
-    lines = list(islice(uncommented, _SNIFFED_LINES))
+    filled = [line for line in _QUOTED_LINES.sub('"text"', text).splitlines() if line.strip()]
+    lines = ([line for line in filled if not line.lstrip().startswith(COMMENT_MARKS)] or filled)[
+        :_SNIFFED_LINES
+    ]
     if sep is None and lines and not _is_one_column(lines, mentioned):
         sep = _separator(lines, label)
     if sep != " ":
@@ -43,6 +41,11 @@ def _separator(lines: Sequence[str], label: str) -> str:
     # With nothing to choose between, the detector is not loaded, which takes a third of a short command's time.
     if len(candidates) == 1 and all(candidates[0] in line for line in lines):
         return candidates[0]
+    # Numbers that are lined up with blanks are cells, even where a tab sets off the last one.
+    if candidates == ["\t", " "] and all(
+        re.search("[0-9]  +[-.]?[0-9]", line) for line in lines[1:] or lines
+    ):
+        return " "
     from clevercsv import Detector
 
     found = Detector().detect(sample, delimiters=candidates)

@@ -2,69 +2,73 @@
 
 from __future__ import annotations
 
-import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 import fastexcel
 import polars as pl
 
 from fitline.errors import DataError
 from fitline.forking import require_polars
-from fitline.sources.files.layout import MAX_NOTE_ROWS, Layout, Row, count_notes, find_layout
-from fitline.sources.files.summary_words import LABEL, word_of
-from fitline.sources.options import ReadOptions, spelled
+from fitline.sources.files.layout import MAX_FOOTNOTES, MAX_HEAD_ROWS, Layout, Request, Row, find_layout
+from fitline.sources.files.total_labels import LABEL, word_of
+from fitline.sources.files.xlsx_archive import UNCALCULATED, checked_archive
+from fitline.sources.options import spelled
 from fitline.sources.stream import Part, Piece
 from fitline.sources.text.cells import CellReader
 from fitline.sources.text.spelling import quoted
 
-MAX_UNPACKED_BYTES = 1 << 30
-MAX_CELLS = 50_000_000
-_EXCEL_COLUMNS = 16_384
-_LAYOUT_ROWS = 400
 _EARLY_DATE = "^(?:189|19[012])[0-9]-[0-9-]{5} "
 _MILLISECONDS_PER_DAY = 86_400_000
 _LONGEST_DURATION = 10_000 * _MILLISECONDS_PER_DAY
 
 
+class _Sheet(NamedTuple):
+    """The rows that are not blank: their numbers, then the columns that are not empty."""
+
+    text: pl.DataFrame
+    numbers: pl.DataFrame
+    layout: Layout
+
+
 class Workbook(Part):
     typed_by_hand = True
 
-    def __init__(
-        self, path: Path, label: str, mentioned: Collection[str], options: ReadOptions, every_row: bool
-    ) -> None:
+    def __init__(self, path: Path, label: str, request: Request) -> None:
         require_polars()
         self.total = path.stat().st_size
         try:
-            _check_archive(path, label)
-            book = fastexcel.read_excel(path.read_bytes())
-            sheet, cells, layout = _choose_sheet(book, label, mentioned, options)
+            text, numbers, layout = _choose_sheet(
+                fastexcel.read_excel(checked_archive(path, label)), label, request
+            )
         except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise DataError(
                 f"Cannot read {label} as an xlsx workbook: {quoted(str(error))}. Save it again."
             ) from None
-        first_row = cells["row"][layout.body - 1] + 1 if layout.body else cells["row"][0]
-        cells = cells.slice(layout.body)
-        cells = cells.head(cells.height - count_notes(_rows(cells.tail(2 * MAX_NOTE_ROWS)), layout, label))
-        self.names = layout.names
-        if cells.height and (every_row or len(self.names) == 1):
-            numbers = pl.int_range(first_row, cells["row"][-1] + 1, dtype=pl.UInt32, eager=True)
-            cells = numbers.to_frame("row").join(cells, "row", "left", maintain_order="left")
+        self.names, self.row_labels = layout.names, layout.row_labels
+        first_row = text["row"][layout.body - 1] + 1 if layout.body else text["row"][0]
+        text = text.slice(layout.body)
+        n_footnotes, notes = layout.footnotes(_rows(text.tail(2 * MAX_FOOTNOTES)))
+        text = text.head(text.height - n_footnotes)
+        numbers = numbers.slice(layout.body, text.height)
+        follows_a_gap = (pl.col("row").diff() > 1) | (pl.col("row").diff(2) > 2)
+        for row in _rows(text.filter(follows_a_gap)):
+            layout.refuse_a_heading(row)
+        labels = (column.filter(column.str.contains(LABEL)).unique() for column in text.drop("row"))
+        words = frozenset(word_of(cell) for column in labels for cell in column)
+        cells = pl.DataFrame(list(map(_typed, text, numbers)))
+        if cells.height and (request.every_row or len(self.names) == 1):
+            every_row = pl.int_range(first_row, cells["row"][-1] + 1, dtype=pl.UInt32, eager=True)
+            cells = every_row.to_frame("row").join(cells, "row", "left", maintain_order="left")
         lines, *columns = cells
-        self._piece = Piece(
-            dict(zip(self.names, columns, strict=False)),
-            cells.height,
-            lambda row: f"row {lines[row]} of sheet {quoted(sheet)} in {label}",
-            self.total,
-            frozenset(
-                word_of(cell)
-                for column in columns
-                for cell in column.filter(column.str.contains(LABEL)).unique()
-            ),
-        )
+        by_name = dict(zip(self.names, columns, strict=False))
+        piece = Piece(by_name, cells.height, lambda row: layout.place(lines[row]), self.total, words)
+        self._piece = replace(piece, notes=layout.notes + notes)
 
     def head(self, name: str) -> Any:
         return self._piece.columns[name]
@@ -73,87 +77,94 @@ class Workbook(Part):
         yield self._piece
 
 
-def _check_archive(path: Path, label: str) -> None:
-    with zipfile.ZipFile(path) as archive:
-        if not any(name.startswith(("xl/", "content.xml")) for name in archive.namelist()):
+def refuse_uncalculated(part: Part, names: Iterable[str]) -> None:
+    """For a sheet without its totals, in which only the columns that are used need their formulas' results."""
+    (piece,) = part.pieces(part.names, {})
+    for name in names:
+        cells = piece.columns[name]
+        if cells.dtype == pl.String and (row := cells.index_of(UNCALCULATED)) is not None:
             raise DataError(
-                f"{label} is a zip archive of {quoted(', '.join(archive.namelist()))}, not a workbook. "
-                "Unzip it, and give the file that holds the table."
+                f"Column {quoted(name)} has a formula that was never calculated, at {piece.locate(row)}. "
+                "Open the workbook in a spreadsheet, have it recalculate, and save it."
             )
-        too_large = sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES
-        for name in archive.namelist():
-            if not too_large and re.fullmatch(r"xl/.*sheet[^/]*[.]xml", name):
-                with archive.open(name) as member:
-                    width, height = _extent(member)
-                too_large = width > _EXCEL_COLUMNS or width * height > MAX_CELLS
-    if too_large:
-        raise DataError(
-            f"{label} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB, or has a sheet that spans "
-            f"more than {MAX_CELLS:,} cells or {_EXCEL_COLUMNS:,} columns. Save the table as CSV, "
-            "which can be of any size."
-        )
 
 
-def _extent(sheet: IO[bytes]) -> tuple[int, int]:
-    """By the cells' own addresses, since the size that a sheet declares may be wrong."""
-    width = height = 0
-    text = b""
-    while chunk := sheet.read(1 << 22):
-        text = text[-64:] + chunk
-        for letters in set(re.findall(rb' r="([A-Za-z]{1,20})', text)):
-            width = max(
-                width, sum((letter - 64) * 26**place for place, letter in enumerate(letters.upper()[::-1]))
-            )
-        height = max([height, *map(int, set(re.findall(rb' r="[A-Za-z]*([0-9]{1,20})', text)))])
-    return width, height
-
-
-def _choose_sheet(
-    book: fastexcel.ExcelReader, label: str, mentioned: Collection[str], options: ReadOptions
-) -> tuple[str, pl.DataFrame, Layout]:
-    """The sheet asked for; else the first table with the mentioned columns; else the first with any cells."""
-    expected = {name.strip().casefold() for name in mentioned}
+def _choose_sheet(book: fastexcel.ExcelReader, label: str, request: Request) -> _Sheet:
+    """The sheet asked for; else the first visible table with the mentioned columns, or with any cells."""
+    expected = {name.strip().casefold() for name in request.mentioned}
     first = None
-    for sheet in _sheets(book.sheet_names, options.get("sheet"), label):
-        cells = _cells(book, sheet)
-        if cells.height:
-            layout = find_layout(_rows(cells.head(_LAYOUT_ROWS)), mentioned, options.get("header"), label)
-            if len(layout.names) > 1 and expected <= {name.casefold() for name in layout.names}:
-                return sheet, cells, layout
-            first = first or (sheet, cells, layout)
+    for loaded in _sheets(book, request.options.get("sheet"), label):
+        text, numbers = _cells(book, loaded)
+        if text.height:
+            place = partial("row {2} of sheet {0} in {1}".format, quoted(loaded.name), label)
+            sheet = _Sheet(text, numbers, find_layout(_rows(text.head(MAX_HEAD_ROWS)), request, place))
+            if len(sheet.layout.names) > 1 and expected <= {name.casefold() for name in sheet.layout.names}:
+                return sheet
+            first = first or sheet
     if first is None:
-        raise DataError(
-            f"{label} is empty." if options.get("sheet") is None else f"That sheet of {label} is empty."
-        )
+        which = "Every visible sheet" if request.options.get("sheet") is None else "That sheet"
+        raise DataError(f"{which} of {label} is empty.")
     return first
 
 
-def _sheets(sheets: list[str], asked: str | int | None, label: str) -> list[str]:
+def _sheets(
+    book: fastexcel.ExcelReader, asked: str | int | None, label: str
+) -> Iterator[fastexcel.ExcelSheet]:
+    """Loaded as text. A hidden sheet must be asked for by name."""
+    load = partial(book.load_sheet, header_row=None, skip_rows=0, dtypes="string")
+    visible = (sheet for sheet in map(load, book.sheet_names) if sheet.visible == "visible")
     if asked is None:
-        return sheets
-    by_name = [sheet for sheet in sheets if isinstance(asked, str) and sheet.casefold() == asked.casefold()]
-    by_number = [sheet for number, sheet in enumerate(sheets, 1) if str(number) == str(asked)]
-    if not (by_name or by_number):
-        raise DataError(
-            f"{label} has no sheet {quoted(asked)}. Its sheets are {', '.join(map(quoted, sheets))}. "
-            f"Give a name, or a number such as {spelled('sheet', 1)}."
-        )
-    return by_name or by_number
-
-
-def _cells(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
-    """The row numbers, then each column that is not empty, as text; without the blank rows."""
-    text, numbers, truths = (
-        book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
-        for dtype in ("string", "float", "boolean")
+        return visible
+    by_name = (
+        load(name)
+        for name in book.sheet_names
+        if isinstance(asked, str) and name.casefold() == asked.casefold()
     )
-    text = _with_clock_times(text, book, sheet)
-    triples = zip(text, numbers, truths, strict=True)
-    columns = [_exact(*triple) for triple in triples if triple[0].null_count() < len(triple[0])]
+    by_number = (sheet for number, sheet in enumerate(visible, 1) if str(number) == str(asked))
+    if not (sheet := next(by_name, None) or next(by_number, None)):
+        raise DataError(
+            f"{label} has no sheet {quoted(asked)}. Its sheets are {', '.join(map(quoted, book.sheet_names))}. "
+            f"Give a name, or the number of a visible sheet, such as {spelled('sheet', 1)}."
+        )
+    return iter([sheet])
+
+
+def _cells(book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """All cells as text, and those that are stored as numbers."""
+    text = _with_clock_times(sheet.to_polars(), book, sheet.name)
+    stored, truths = (
+        book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+        for dtype in ("float", "boolean")
+    )
+    columns = [column for column in text if column.null_count() < len(column)]
     if not columns:
-        return pl.DataFrame()
-    is_filled = pl.any_horizontal(pl.exclude("row").str.strip_chars() != "")
-    return pl.DataFrame(columns).with_row_index("row", 1).filter(is_filled)
+        return pl.DataFrame(), pl.DataFrame()
+    # Text that is typed like a number has no truth value.
+    numbers = [
+        stored[column.name].set(
+            truths[column.name].is_null() | column.cast(pl.Float64, strict=False).is_null(), None
+        )
+        for column in columns
+    ]
+    text = pl.DataFrame(columns)
+    is_filled = text.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series()
+    return text.with_row_index("row", 1).filter(is_filled), pl.DataFrame(numbers).with_row_index(
+        "row", 1
+    ).filter(is_filled)
+
+
+def _typed(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """A column of stored numbers as such. Among text, they are written anew: fastexcel keeps only nine decimals."""
+    if text.null_count() == numbers.null_count() < len(text) or text.dtype != pl.String:
+        is_whole = numbers.dtype.is_float() and ((numbers == numbers.floor()) & (numbers.abs() < 2**53)).all()
+        return numbers.cast(pl.Int64) if is_whole else numbers
+    # A fourth decimal tells a stored 1.234 from a typed one, whose point might separate thousands.
+    exact = (
+        numbers.cast(pl.String)
+        .str.strip_suffix(".0")
+        .str.replace(r"^(-?[1-9][0-9]{0,2}[.][0-9]{3})$", "${1}0")
+    )
+    return exact.fill_null(text)
 
 
 def _with_clock_times(text: pl.DataFrame, book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
@@ -185,16 +196,6 @@ def _clock(milliseconds: int) -> str:
     return f"{'-' * (milliseconds < 0)}{minutes // 60:02}:{minutes % 60:02}:{rest / 1000:06.3f}".removesuffix(
         ".000"
     )
-
-
-def _exact(shown: pl.Series, stored: pl.Series, truth: pl.Series) -> pl.Series:
-    """Writes each number anew, since fastexcel rounds to nine decimals when it makes text."""
-    # Text that is typed like a number has no truth value.
-    is_number = truth.is_not_null() & shown.cast(pl.Float64, strict=False).is_not_null()
-    exact = stored.cast(pl.String).str.strip_suffix(".0")
-    # A fourth decimal tells a stored 1.234 from a typed one, whose point might separate thousands.
-    exact = exact.str.replace(r"^(-?[1-9][0-9]{0,2}[.][0-9]{3})$", "${1}0")
-    return exact.zip_with(is_number, shown).alias(shown.name)
 
 
 def _rows(cells: pl.DataFrame) -> list[Row]:

@@ -11,8 +11,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from charset_normalizer import from_bytes
-
 from fitline.errors import DataError
 from fitline.sources.options import spelled
 
@@ -21,10 +19,13 @@ FIRST_BLOCK_BYTES = 64 << 10
 BLOCK_BYTES = 16 << 20
 # The last block is at least this long, so that it holds all notes below the table.
 _TAIL_BYTES = 8 << 10
-_ENCODING_SAMPLE_BYTES = 1 << 20
+_SAMPLE_BYTES = 1 << 20
+# Even in a very wide table, the first block has rows below the header.
+_FIRST_LINES = 5
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     """Lines that each end in a newline. `done` counts the bytes of the file that have been read."""
 
     data: bytes
@@ -32,12 +33,15 @@ class Block(NamedTuple):
     done: int
 
 
-def _block_sizes() -> Iterator[int]:
-    """Small at first, so that a look at the start of a file is cheap."""
-    size = FIRST_BLOCK_BYTES
-    while True:
-        yield size
-        size = min(64 * size, BLOCK_BYTES)
+def _encoding_of(sample: bytes) -> str:
+    # ASCII leaves nothing to tell, and chardet takes longer to load than a small fit does to run.
+    if sample.isascii():
+        return "utf-8"
+    import chardet
+
+    return (
+        chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    )
 
 
 def _in_utf8(text: str | bytes) -> bytes:
@@ -49,14 +53,17 @@ class TextFile:
     def __init__(self, path: Path, label: str, encoding: str | None) -> None:
         self.path, self.label, self.size = path, label, path.stat().st_size
         with self._open() as (stream, _):
-            sample = stream.read(_ENCODING_SAMPLE_BYTES)
-        self.encoding = codecs.lookup(encoding or self._detect_encoding(sample)).name
+            sample = stream.read(_SAMPLE_BYTES)
+        self.encoding = codecs.lookup(encoding or _encoding_of(sample)).name
+        self._first_size = max(
+            FIRST_BLOCK_BYTES, sum(map(len, sample.split(b"\n", _FIRST_LINES)[:_FIRST_LINES]))
+        )
         self._is_plain_utf8 = self.encoding == "utf-8" and (b"\n" in sample or b"\r" not in sample)
         self.first = next(self.blocks())
         if b"\0" in self.first.data:
             raise self._not_text()
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[TextBlock]:
         with self._open() as (stream, raw):
             if self._is_plain_utf8 and stream is raw:
                 cuts = self._cut_by_seeking(raw)
@@ -69,11 +76,18 @@ class TextFile:
                     data = data.removeprefix(codecs.BOM_UTF8)
                 if is_last and not data.endswith(b"\n"):
                     data += b"\n"
-                yield Block(data, is_last, self.size if is_last else raw.tell())
+                yield TextBlock(data, is_last, self.size if is_last else raw.tell())
+
+    def _block_sizes(self) -> Iterator[int]:
+        """Small at first, so that a look at the start of a file is cheap."""
+        size = self._first_size
+        while True:
+            yield size
+            size = min(64 * size, BLOCK_BYTES)
 
     def _cut_by_seeking(self, raw: IO[bytes]) -> Iterator[tuple[bytes, bool]]:
         """Finds where each block ends before reading it, which saves copying it."""
-        for size in _block_sizes():
+        for size in self._block_sizes():
             start = raw.tell()
             raw.seek(start + size)
             stop = start + size + len(self._rest_of_line(raw))
@@ -85,7 +99,7 @@ class TextFile:
 
     def _cut_by_reading(self, lines: IO[Any]) -> Iterator[tuple[bytes, bool]]:
         ahead: list[bytes] = []
-        for size in _block_sizes():
+        for size in self._block_sizes():
             parts = [*ahead, _in_utf8(lines.read(size)), self._rest_of_line(lines)]
             ahead = [_in_utf8(lines.read(_TAIL_BYTES)), self._rest_of_line(lines)]
             if len(ahead[0]) < _TAIL_BYTES:
@@ -124,15 +138,6 @@ class TextFile:
             ) from None
         except UnicodeError:
             raise self._not_text() from None
-
-    def _detect_encoding(self, sample: bytes) -> str:
-        if len(sample) == _ENCODING_SAMPLE_BYTES:
-            # An even offset next to a newline splits no character, in UTF-8 or UTF-16.
-            sample = sample[: (sample.rfind(b"\n") + 1) & ~1] or sample
-        best = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-        if best is None:
-            raise self._not_text()
-        return best.encoding
 
     def _not_text(self) -> DataError:
         return DataError(

@@ -8,7 +8,7 @@ from sources.reading import read
 import fitline
 from fitline.errors import DataError, FitlineWarning
 from fitline.sources import open_source
-from fitline.sources.files import summary_rows, summary_words
+from fitline.sources.files import total_labels, totals
 
 X, Y = [3, 8, 4, 9, 14, 7], [10.5, 21.25, 13, 26.5, 41, 18]
 ROWS = [f"{name},{x},{y}" for name, x, y in zip("abcdef", X, Y, strict=True)]
@@ -109,8 +109,8 @@ def test_a_doubtful_row_is_refused_with_both_ways_out(opened, row):
 
 @pytest.mark.usefixtures("tiny_blocks")
 def test_summaries_far_down_a_column_that_is_not_read(opened, monkeypatch):
-    monkeypatch.setattr(summary_words, "_SLICE", 100)
-    monkeypatch.setattr(summary_rows, "_ENOUGH_TO_CLEAR", 20)
+    monkeypatch.setattr(total_labels, "_SLICE", 100)
+    monkeypatch.setattr(totals, "_ENOUGH_TO_CLEAR", 20)
     rows = [f"{'SD' if n % 3 == 1 else 'NY'},{n},{n % 7}" for n in range(600)]
     subtotal = f"Subtotal,{sum(range(400))},{sum(n % 7 for n in range(400))}"
     total = f"Total,{sum(range(600))},{sum(n % 7 for n in range(600))}"
@@ -148,8 +148,8 @@ def test_a_total_with_any_label_is_not_fitted(opened, label):
 @pytest.mark.usefixtures("tiny_blocks")
 @pytest.mark.parametrize("label", ["All", "Total"])
 def test_a_total_whose_label_is_also_a_category(opened, monkeypatch, label):
-    monkeypatch.setattr(summary_rows, "_ENOUGH_TO_CLEAR", 20)
-    monkeypatch.setattr(summary_rows, "MAX_SUSPECTS", 100)
+    monkeypatch.setattr(totals, "_ENOUGH_TO_CLEAR", 20)
+    monkeypatch.setattr(totals, "MAX_LABELLED", 100)
     rows = [f"{label if n % 3 == 1 else 'BP'},{100 + n % 11},{50 + n % 7}" for n in range(600)]
     assert len(read(opened(table(rows)))["y"]) == 600
     total = f"{label},{sum(100 + n % 11 for n in range(600))},{sum(50 + n % 7 for n in range(600))}"

@@ -1,14 +1,10 @@
-"""Splits a block of delimited text into rows.
-
-polars pads a short row and, when it skips columns, trims a long one, both without a word. So its reading
-stands only for a block that is shown to be regular. Any other goes row by row through the `csv` module.
-"""
+"""Splits a block of delimited text into rows: cell by cell in Python, or only into their bounds, in bulk."""
 
 from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,18 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitline.errors import DataError
-from fitline.sources.files.layout import Row
+from fitline.sources.files.layout import COMMENT_MARKS, Row
 
 _NEWLINE, _RETURN, _QUOTE = b'\n\r"'
+# Between blanks, the "#" of "# x y" is no cell of its own.
+_MARK_AND_BLANKS = re.compile("^(#+|%+|//) +")
 # Comparisons are made on this many bytes at a time, which stay in the cache.
 _SLICE = 1 << 18
 
 
-class RegularRows(NamedTuple):
-    """The first `n_bytes` of a block are whole rows, which end on `last_lines`, counted from 0."""
+class RowIndex(NamedTuple):
+    """The whole rows of a block: the byte and the line (from 0) where each starts, and where the next would."""
 
-    n_bytes: int
-    last_lines: NDArray[Any] | range
+    starts: NDArray[Any]
+    lines: NDArray[Any]
+    n_cells: NDArray[Any]
+    is_blank: NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -45,18 +45,18 @@ class Dialect:
         if self.wide_gaps:
             lines = [re.sub(r"\s{2,}", "\t", line.strip()) for line in lines]
         elif self.sep == " ":
-            lines = [line.strip().replace("\t", " ") for line in lines]
+            lines = [_MARK_AND_BLANKS.sub(r"\1", line.strip().replace("\t", " ")) for line in lines]
         elif self._needs_no_parser(text):
             every_row = map(Row._make, enumerate((line.split(self.sep) for line in lines), first_line))
             return [row for row in every_row if row.cells[0].strip() or row.filled], len(lines)
-        # A quote in a comment must not open a cell.
-        reader = csv.reader(
-            ("#\n" if line.startswith("# ") and line.count('"') % 2 else line + "\n" for line in lines),
-            delimiter="\t" if self.wide_gaps else self.sep,
-            skipinitialspace=True,
-            strict=True,
-        )
         rows, used = [], 0
+
+        def feed() -> Iterator[str]:
+            for number, line in enumerate(lines):
+                starts_a_comment = number == used and line.startswith(COMMENT_MARKS)
+                yield (self._without_stray_quotes(line) if starts_a_comment else line) + "\n"
+
+        reader = self._reader(feed())
         try:
             for cells in reader:
                 if any(map(str.strip, cells)):
@@ -69,6 +69,18 @@ class Dialect:
                     'Check that its quotes are closed, and that a quote inside a quoted cell is doubled ("").'
                 ) from None
         return rows, used
+
+    def _reader(self, lines: Iterable[str]) -> Any:
+        return csv.reader(
+            lines, delimiter="\t" if self.wide_gaps else self.sep, skipinitialspace=True, strict=True
+        )
+
+    def _without_stray_quotes(self, comment: str) -> str:
+        try:
+            next(self._reader([comment]))
+        except csv.Error:
+            return comment.replace('"', "")
+        return comment
 
     def _needs_no_parser(self, text: str) -> bool:
         return len(text) <= csv.field_size_limit() and not ('"' in text or "\r" in text or " " in text)
@@ -88,14 +100,12 @@ class Dialect:
         starts = range(0, len(data), _SLICE)
         return sum(int(np.count_nonzero(data[start : start + _SLICE] == ord(self.sep))) for start in starts)
 
-    def regular_rows(self, block: bytes, width: int) -> RegularRows | None:
-        """The block's rows, if each has `width` cells, none is blank, and all quotes are in their place."""
-        if self.is_padded(block):
-            return None
+    def index(self, block: bytes) -> RowIndex | None:
+        """None if the block has no whole row, or a quote that is out of place."""
         data = np.frombuffer(block, np.uint8)
         separators = _bits_where(data, ord(self.sep))
         ends = _positions_of(data, _NEWLINE)
-        last_lines: NDArray[Any] | range = range(len(ends))
+        last_lines = np.arange(len(ends))
         if b'"' in block:
             if not self._quotes_are_in_place(data):
                 return None
@@ -105,16 +115,15 @@ class Dialect:
             ends = ends[last_lines]
         if not len(ends):
             return None
-        expected = np.arange(1, len(ends) + 1) * (width - 1)
-        if not np.array_equal(_count_before(separators, ends), expected):
-            return None
-        if np.diff(ends, prepend=-1).min() <= 3 * width + 1 and self._has_blank_row(block):
-            return None
-        return RegularRows(int(ends[-1]) + 1, last_lines)
-
-    def _has_blank_row(self, block: bytes) -> bool:
-        blank = b'[ \r"' + re.escape(self.sep.encode()) + b"]*\n"
-        return bool(re.match(blank, block) or re.search(b"\n" + blank, block))
+        starts = np.append(0, ends + 1)
+        n_separators, lengths = np.diff(_count_before(separators, starts)), np.diff(starts) - 1
+        n_fillers = n_separators
+        # An empty cell is at most two quotes and its separator.
+        if (lengths <= 3 * (n_separators + 1)).any() and (fillers := [b for b in b' \r"' if b in block]):
+            for filler in fillers:
+                separators |= _bits_where(data, filler)
+            n_fillers = np.diff(_count_before(separators, starts))
+        return RowIndex(starts, np.append(0, last_lines + 1), n_separators + 1, lengths == n_fillers)
 
     def _quotes_are_in_place(self, data: NDArray[Any]) -> bool:
         quotes = _positions_of(data, _QUOTE)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 # Each word, and the statistic that it names.
 STATISTIC_OF = {
@@ -33,10 +32,12 @@ LABEL = (
     r"(?i)^\s*(?:.{0,60}\b(?:sub)?totals?\b.{0,60}|(?:.{1,60} )?(?:average|mean)"
     rf"|(?:std?[.]? ?|standard )?(?:{_WORD}))[.]?(?: ?\(.{{1,20}}\))?\s*:?\s*$"
 )
-_BYTES_OF_NUMBERS = b"0123456789.+-eE/:,;|\t\r\n "
 # Bytes searched at a time, which stay in the cache.
 _SLICE = 1 << 18
 _LOWER_CASE = 0x20
+# For each pair of bytes.
+_ENDS_A_WORD = np.zeros(1 << 16, bool)
+_ENDS_A_WORD[[int.from_bytes(word.encode()[-2:], "little") for word in STATISTIC_OF]] = True
 
 
 @lru_cache(maxsize=1024)
@@ -45,10 +46,6 @@ def word_of(label: str) -> str:
     lowered = label.casefold()
     words = re.findall(rf"(?:\b|(?<=st)|(?<=std))(?:{_WORD})\b", lowered.partition("(")[0])
     return "total" if "total" in lowered or not words else str(words[-1])
-
-
-def has_only_numbers(text: bytes) -> bool:
-    return not text.translate(None, _BYTES_OF_NUMBERS)
 
 
 def words_in(text: bytes, sep: str) -> frozenset[str]:
@@ -69,7 +66,7 @@ def _words_in_slice(text: bytes, sep: str) -> set[str]:
     is_letter = lowered - ord("a") < 26
     ends = np.flatnonzero(is_letter[:-1] > is_letter[1:])
     tails = np.ndarray(len(lowered) - 7, "<u8", lowered, strides=1)[ends - 7]
-    may_match = _could_end_a_word()[(tails >> 48).view(np.int64)]
+    may_match = _ENDS_A_WORD[(tails >> 48).view(np.int64)]
     ends, tails = ends[may_match], tails[may_match]
     found = set()
     for word in STATISTIC_OF if len(ends) else ():
@@ -83,11 +80,3 @@ def _words_in_slice(text: bytes, sep: str) -> set[str]:
         if len(at):
             found.add(word_of(word))
     return found
-
-
-@cache
-def _could_end_a_word() -> NDArray[np.bool_]:
-    """For each pair of bytes."""
-    table = np.zeros(1 << 16, bool)
-    table[[int.from_bytes(word.encode()[-2:], "little") for word in STATISTIC_OF]] = True
-    return table

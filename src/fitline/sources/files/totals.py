@@ -1,0 +1,207 @@
+"""Leaves the rows labelled Total, Mean and the like out of a text file or sheet, if that is what they are."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitline.errors import DataError, warn
+from fitline.sources.files.layout import Request
+from fitline.sources.files.total_checks import Floats, Labelled, Verdict, judge, power_sums
+from fitline.sources.files.total_labels import COMPANION, LABEL, STATISTIC_OF, word_of
+from fitline.sources.options import spelled
+from fitline.sources.stream import Part, Piece
+from fitline.sources.text.cells import CellReader, sample_of
+from fitline.sources.text.spelling import column_kind, quoted
+
+MAX_LABELLED = 200_000
+# So many rows, none of them a summary, show that their labels are categories.
+_ENOUGH_TO_CLEAR = 1000
+_COLUMNS_CHECKED = 8
+_ROWS_NAMED = 3
+
+
+class WithoutTotals(Part):
+    """The first such label costs one more pass. With `every_row` the totals stay, as rows with no values."""
+
+    typed_by_hand = True
+
+    def __init__(self, part: Part, request: Request) -> None:
+        self.names, self.total = part.names, part.total
+        self.separator, self.row_labels = part.separator, part.row_labels
+        self._part, self._options, self._every_row = part, request.options, request.every_row
+        self._rows: NDArray[np.intp] | None = None
+        self._notes: tuple[str, ...] = ()
+        self._categories: set[str] = set()
+
+    def head(self, name: str) -> Any:
+        return self._head.columns[name]
+
+    @cached_property
+    def _head(self) -> Piece:
+        return next(self.pieces(self.names, {}))
+
+    def pieces(self, names: Sequence[str], numeric: Mapping[str, CellReader]) -> Iterator[Piece]:
+        start = 0
+        for piece in self._part.pieces(names, numeric):
+            while self._rows is None and piece.summary_words - self._categories:
+                with np.errstate(all="ignore"):
+                    self._survey()
+            yield piece if self._rows is None else self._without(piece, self._rows - start)
+            start += piece.n_rows
+
+    def _without(self, piece: Piece, rows: NDArray[np.intp]) -> Piece:
+        if not len(rows := rows[(rows >= 0) & (rows < piece.n_rows)]):
+            return piece
+        if self._every_row:
+            blanked = {name: _blanked(cells, rows) for name, cells in piece.columns.items()}
+            return replace(piece, columns=blanked, as_written=piece.columns)
+        kept, locate = np.delete(np.arange(piece.n_rows), rows), piece.locate
+        columns = {name: _taken(cells, kept) for name, cells in piece.columns.items()}
+        notes = piece.notes + self._notes
+        return replace(
+            piece, columns=columns, n_rows=len(kept), locate=lambda row: locate(int(kept[row])), notes=notes
+        )
+
+    def _survey(self) -> None:
+        """Finds all summaries, or else stops as soon as it has shown some more words to be categories."""
+        kinds = {name: _kind_without_labels(self._part.head(name)) for name in self.names}
+        numeric = [name for name, kind in kinds.items() if kind == "number"][:_COLUMNS_CHECKED]
+        whole, extremes = np.zeros((3, len(numeric))), np.full((2, len(numeric)), np.nan)
+        found: list[Labelled] = []
+        n_rows, may_stop = 0, True
+
+        def verdicts() -> list[Verdict]:
+            pairs = zip(found, judge(found, whole, extremes, n_rows) if found else [], strict=True)
+            return [
+                "summary" if kinds[row.column] in ("number", "date") else verdict for row, verdict in pairs
+            ]
+
+        for piece in self._part.pieces(self.names, {}):
+            if may_stop and len(found) >= _ENOUGH_TO_CLEAR:
+                if set(verdicts()) == {"data"}:
+                    self._categories |= {word_of(row.label) for row in found}
+                    return
+                may_stop = False
+            labels = self._labels_in(piece)
+            rows = sorted(labels)
+            if len(found) + len(rows) > MAX_LABELLED:
+                raise DataError(
+                    f"Over {MAX_LABELLED:,} rows have labels like that at {piece.locate(rows[0])}, too many to check "
+                    f"for totals. Remove any totals, and pass {spelled('summary_rows', 'keep')}."
+                )
+            values, above = np.empty((len(rows), len(numeric))), np.empty((len(rows), *whole.shape))
+            for number, name in enumerate(numeric if piece.n_rows else ()):
+                column = self._numbers(piece, name)
+                values[:, number], column[rows] = column[rows], np.nan
+                running = power_sums(column[:, None])[..., 0].cumsum(axis=0) + whole[:, number]
+                above[..., number], whole[:, number] = running[rows], running[-1]
+                column = np.append(column, extremes[:, number])
+                extremes[:, number] = np.fmin.reduce(column), np.fmax.reduce(column)
+            for row, own, sums in zip(rows, values, above, strict=True):
+                name, label = labels[row]
+                statistic = STATISTIC_OF[word_of(label)] if re.match(LABEL, label) else ""
+                found.append(Labelled(n_rows + row, name, label, statistic, piece.locate(row), own, sums))
+            n_rows += piece.n_rows
+        self._settle(list(zip(found, verdicts(), strict=True)), kinds)
+
+    def _numbers(self, piece: Piece, name: str) -> Floats:
+        cells = piece.columns[name]
+        if not isinstance(cells, list) and cells.dtype.is_numeric():
+            return np.array(cells.cast(float).to_numpy())
+        try:
+            return np.array(CellReader(name, self._options, tuple, True).numbers_or_nan(cells, piece.locate))
+        except DataError:
+            return np.full(len(cells), np.nan)
+
+    def _labels_in(self, piece: Piece) -> dict[int, tuple[str, str]]:
+        """The column and the label in each row that has one; of two, the rarer."""
+        cells = []
+        for name, column in piece.columns.items() if piece.summary_words - self._categories else ():
+            own = {
+                row: label
+                for row, label in _matching(column, LABEL)
+                if word_of(label) not in self._categories
+            }
+            for row, label in _matching(column, COMPANION) if own else ():
+                if row - 1 in own:
+                    own[row] = label
+            cells += [(row, (name, label)) for row, label in own.items()]
+        counts = Counter(label for _, label in cells)
+        return dict(
+            sorted(
+                cells,
+                key=lambda cell: (
+                    word_of(cell[1][1]) == "total" and counts[cell[1]] < piece.n_rows,
+                    -counts[cell[1]],
+                ),
+            )
+        )
+
+    def _settle(self, judged: list[tuple[Labelled, Verdict]], kinds: Mapping[str, str | None]) -> None:
+        drops_doubtful = self._options.get("summary_rows") == "drop"
+        doubtful = [row for row, verdict in judged if verdict == "doubtful"]
+        if doubtful and not (drops_doubtful or self._every_row):
+            raise DataError(
+                f"The row {_named(doubtful[-1])} may be data or a summary of other rows, and its numbers do not "
+                f"decide. Remove it, or say which with {spelled('summary_rows', 'keep')} or "
+                f"{spelled('summary_rows', 'drop')}."
+            )
+        found = [
+            row
+            for row, verdict in judged
+            if verdict == "summary" or (drops_doubtful and verdict == "doubtful")
+        ]
+        if self._every_row:  # a prediction at the mean or the maximum is a fair thing to ask for
+            found = [
+                row for row in found if row.statistic == "sum" or kinds[row.column] in ("number", "date")
+            ]
+        self._rows = np.array([row.row for row in found], np.intp)
+        if found:
+            more = f" and {len(found) - _ROWS_NAMED:,} more" if len(found) > _ROWS_NAMED else ""
+            self._notes = (
+                f"Left out as a summary of other rows: {', '.join(map(_named, found[:_ROWS_NAMED]))}{more}.",
+            )
+            warn(f"{self._notes[0]} To use every row, pass {spelled('summary_rows', 'keep')}.")
+
+
+def _named(row: Labelled) -> str:
+    return f"{quoted(row.label)} at {row.place}"
+
+
+def _kind_without_labels(cells: Any) -> str | None:
+    if not isinstance(cells, list) and cells.dtype.is_numeric():
+        return "number"
+    sample = sample_of(cells)
+    return column_kind(
+        [cell for cell in sample if cell and not re.match(LABEL, cell) and not re.match(COMPANION, cell)]
+        or sample
+    )
+
+
+def _matching(cells: Any, pattern: str) -> list[tuple[int, str]]:
+    if isinstance(cells, list):
+        matching = {cell for cell in set(cells) if re.match(pattern, cell or "")}
+        return [(row, cell.strip()) for row, cell in enumerate(cells) if cell in matching]
+    rows = [] if cells.dtype.is_numeric() else cells.str.contains(pattern).arg_true().to_list()
+    return [(row, cell.strip()) for row, cell in zip(rows, cells.gather(rows), strict=True)]
+
+
+def _taken(cells: Any, rows: NDArray[np.intp]) -> Any:
+    return [cells[row] for row in rows.tolist()] if isinstance(cells, list) else cells.gather(rows)
+
+
+def _blanked(cells: Any, rows: NDArray[np.intp]) -> Any:
+    blank = set(rows.tolist())
+    return (
+        [None if row in blank else cell for row, cell in enumerate(cells)]
+        if isinstance(cells, list)
+        else cells.clone().scatter(rows, None)
+    )
