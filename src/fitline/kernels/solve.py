@@ -42,7 +42,7 @@ COLLINEAR = 1e-13
 # Relative to the columns that it combines: the error of a combination, and the size below which it is zero.
 COMBINING = 4.0 * double.ROUNDING
 NOTHING = 1e-26
-# The error of a stand-in that was formed in triple-double from exact columns, with weights that are plain floats.
+# The error of a residualised column formed in triple-double from exact columns, with plain floats as weights.
 EXACT_COMBINING = 2.0**-145
 
 # The first rows of the workspace, each with a value per column. The square matrices follow.
@@ -52,6 +52,15 @@ COEF_ERROR, VECTOR_ROWS = 11, 12
 # for the unshifted columns. For sums of columns that were already combined, COMBINED holds those combinations
 # and is overwritten by W for the original columns.
 SUMS, RAW, COMBINED = 0, 2, 4
+
+
+class Columns(NamedTuple):
+    """The columns to solve for, in term order, with the response last."""
+
+    places: Array  # in the sums: one row, and a second for the `combined` columns if there are any
+    steps: Array  # that move them to another origin; see `kernels.matrices`
+    rounding: Array  # the unit roundoff of their raw values, then of their shifted values
+    intercept: bool  # whether the first is the constant
 
 
 class Problem(NamedTuple):
@@ -303,20 +312,20 @@ def solve(
     sums: Array,
     slack: Array,
     basis: Array,
-    columns: Array,
-    steps: Array,
-    rounding: Array,
-    intercept: bool,
+    columns: Columns,
+    *,
     n_rows: float,
     n: float,
     combined: Array | None = None,
     exact_columns: bool = False,
 ) -> tuple[Array, float, float, float, float]:
-    """Solve for the columns of `sums` in `columns[0]`. Gives the workspace and what `solve_in_place` does.
+    """Gives the workspace, and what `solve_in_place` does.
 
-    With `combined`, a double-double unit lower triangle, `columns[1]` says where the sums hold those combinations.
+    `combined` is a double-double unit lower triangle: combinations of the columns that were summed too.
+    `exact_columns` says that the columns held no rounding when those were formed.
     """
-    size = columns.shape[1]
+    places, steps, rounding, intercept = columns
+    size = places.shape[1]
     work = np.zeros((work_rows(size, combined is not None), size))
     forming = COMBINING
     if combined is not None:
@@ -324,6 +333,6 @@ def solve(
         work[VECTOR_ROWS + COMBINED * size :][: 2 * size] = combined.reshape(2 * size, size)
     run = _SOLVE_INTO.pick(SECONDS_PER_PRODUCT * size * (size * (size / 3 + 4) + len(steps)))
     sse, explained, rank, error = run(
-        work, sums, slack, basis, columns, steps, rounding, intercept, n_rows, n, forming
+        work, sums, slack, basis, places, steps, rounding, intercept, n_rows, n, forming
     )
     return work, sse, explained, rank, error

@@ -6,12 +6,14 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from fitline.errors import DataError
 from fitline.formula import Term
+from fitline.formula.plan import INTERCEPT
+from fitline.kernels.solve import Columns
 from fitline.kernels.vector import Array
 from fitline.moments.layout import Block, Layout, Powers, binomial_steps, in_products, response_powers
 from fitline.moments.levels import Levels
@@ -31,6 +33,10 @@ class Selection:
     steps: Array
     rounding: Array
     n_baselines: tuple[int, ...]  # of each column, how many of its levels are their factor's baseline
+
+    @cached_property
+    def to_solve(self) -> Columns:
+        return Columns(self.columns, self.steps, self.rounding, self.terms[0] == INTERCEPT)
 
 
 @lru_cache(maxsize=128)

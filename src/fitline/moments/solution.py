@@ -52,20 +52,25 @@ class Solution:
         `left_out` names the collinear columns that get no coefficient, where a saved fit has already chosen.
         """
         self.moments, self.selection = moments, selection or moments.selection
-        columns, combined, exact = self.selection.columns, None, False
+        columns, combined, exact = self.selection.to_solve, None, False
         if moments.refinement is not None:
-            targets, size = list(moments.refinement.targets), columns.shape[1]
-            columns = np.repeat(columns + len(targets), 2, axis=0)
-            columns[1, targets] = range(len(targets))
+            targets, size = list(moments.refinement.targets), columns.places.shape[1]
+            columns = columns._replace(places=np.repeat(columns.places + len(targets), 2, axis=0))
+            columns.places[1, targets] = range(len(targets))
             combined = matrices.widened(np.eye(size))
             combined[:, targets] = moments.refinement.combinations
             # Products are rounded, and so are dates on their way to days.
             exact = moments.layout.program.degree == 1 and "date" not in moments.design.kinds
         self._work, self.scaled_sse, self.scaled_explained, rank, self.error = kernel.solve(
-            moments.sums, moments.slack, moments.basis, columns, self.selection.steps, self.selection.rounding,
-            moments.design.plan.intercept, math.inf if penalised else float(moments.tally.n_rows),
-            float(moments.tally.n), combined, exact,
-        )  # fmt: skip
+            moments.sums,
+            moments.slack,
+            moments.basis,
+            columns,
+            n_rows=math.inf if penalised else float(moments.tally.n_rows),
+            n=float(moments.tally.n),
+            combined=combined,
+            exact_columns=exact,
+        )
         self.rank, self._is_scaled = int(rank), any(moments.basis[EXPONENT].tolist())
         if self.rank < len(self.selection.names) and moments.levels:
             self._leave_out(left_out)
