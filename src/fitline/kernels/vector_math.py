@@ -82,7 +82,8 @@ def _log_of_sum(constant: float, x: Real) -> Real:
 
 @inlined
 def _polynomial(x: Real, coefficients: tuple[float, ...]) -> Real:
-    result = splat(0.0)
-    for coefficient in coefficients:
-        result = fma(result, x, coefficient)
-    return result
+    """Highest power first, and an even number of them. The odd and even powers are summed side by side."""
+    square, odd, even = x * x, splat(coefficients[0]), splat(coefficients[1])
+    for place in range(2, len(coefficients), 2):
+        odd, even = fma(odd, square, coefficients[place]), fma(even, square, coefficients[place + 1])
+    return fma(odd, x, even)

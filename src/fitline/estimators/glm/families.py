@@ -44,6 +44,7 @@ class Family:
     start: Callable[[Real], Real]  # a first guess at mu, from y
     parameter: float = 0.0  # such as the negative binomial's theta; changing it compiles nothing
     compiles: bool = True
+    canonical: Link | None = None  # the link whose derivative is the variance, which saves work
 
 
 def _logit(mu: Real) -> Real:
@@ -79,4 +80,6 @@ def _bernoulli_start(y: Real) -> Real:
     return (y + 0.5) / 2.0
 
 
-BERNOULLI = Family("bernoulli", LOGIT, _bernoulli_variance, _bernoulli_deviance, _bernoulli_start)
+BERNOULLI = Family(
+    "bernoulli", LOGIT, _bernoulli_variance, _bernoulli_deviance, _bernoulli_start, canonical=LOGIT
+)

@@ -39,7 +39,9 @@ class Model:
         `fitted` is the linear predictor without the offset.
         """
         family = self.family
-        formula = _working_formula(self.link, family.variance, family.deviance, family.compiles)
+        formula = _working_formula(
+            self.link, family.variance, family.deviance, self.link is family.canonical, family.compiles
+        )
         weights = 1.0 if rows.weights is None else rows.weights
         counts = 1.0 if rows.counts is None else rows.counts
         values = fitted, self.offsets(rows), rows.variables[-1].values, weights, counts
@@ -73,7 +75,11 @@ class Model:
 
 @lru_cache(maxsize=64)
 def _working_formula(
-    link: Link, variance: Callable[..., Real], deviance: Callable[..., Real], compiles: bool
+    link: Link,
+    variance: Callable[..., Real],
+    deviance: Callable[..., Real],
+    is_canonical: bool,
+    compiles: bool,
 ) -> RowFormula:
     inverse, derivative, limit = link.inverse, link.derivative, link.limit
     complement_of = link.complement or (lambda eta: 1.0 - inverse(eta))
@@ -85,7 +91,7 @@ def _working_formula(
         unlimited = fitted + offset
         eta = np.minimum(limit, np.maximum(-limit, unlimited))
         mu, complement, slope = inverse(eta), complement_of(eta), derivative(eta)
-        ratio = slope / variance(mu, complement, parameter)
+        ratio = 1.0 if is_canonical else slope / variance(mu, complement, parameter)
         score = np.where(y == 1.0, complement, y - mu) * ratio
         information = np.maximum(slope * ratio, floor * abs(score))
         # Past the limit, a row's deviance goes on rising along its tangent.

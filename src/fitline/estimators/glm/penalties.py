@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from fitline.estimators.glm.families import LOGIT
 from fitline.estimators.glm.steps import Coefficients, Reweight, WeightedLeastSquares
 from fitline.estimators.ridge import RidgeSolution
+from fitline.kernels.rowwise import RowFormula
+from fitline.kernels.vector import Real
 from fitline.moments import projection
 from fitline.moments.projection import Projection
 from fitline.moments.reading import Reading
@@ -34,6 +37,19 @@ class Ridge(WeightedLeastSquares):
         return Coefficients.of(fit)
 
 
+def _firth_adjusted(
+    log_odds: Real, variance: Real, weight: Real, response: Real, _: Real, __: Real
+) -> tuple[Real, Real, Real]:
+    """The working weight and response, from the plain ones and the variance of the log odds."""
+    leverage = weight * variance
+    residual = response - log_odds + variance * (0.5 - _probability(log_odds))
+    return weight * (1.0 + leverage), log_odds + residual / (1.0 + leverage), leverage
+
+
+_probability = LOGIT.inverse
+_FIRTH_ADJUSTED = RowFormula(_firth_adjusted)
+
+
 class Firth(WeightedLeastSquares):
     """Takes the log determinant of the information from a logistic fit's deviance (Firth 1993).
 
@@ -56,9 +72,10 @@ class Firth(WeightedLeastSquares):
         def work(rows: Rows) -> tuple[Rows, float, None]:
             log_odds, variance = project(rows)
             plain, deviance = reweight(rows, log_odds)
-            growth = 1 + plain.weighted(variance)  # 1 + leverage
-            residual = plain.variables[-1].values - log_odds - variance * np.tanh(log_odds / 2) / 2
-            return plain.reweighted(plain.weighted(growth), log_odds + residual / growth), deviance, None
+            assert plain.weights is not None
+            values = log_odds, variance, plain.weights, plain.variables[-1].values, 0.0
+            weights, response, _ = _FIRTH_ADJUSTED(values, 0.0)
+            return plain.reweighted(weights, response), deviance, None
 
         trial, _ = self.one_pass(coef, work)
         if trial is None:
