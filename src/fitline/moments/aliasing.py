@@ -56,7 +56,7 @@ def columns_to_leave_out(selection: Selection, dependencies: Array) -> list[int]
     level. Ties go to the last. A term is never left out for an interaction that contains it.
     """
     terms, baselines = selection.terms, selection.n_baselines
-    involved = dependencies.any(axis=0)
+    involved = np.abs(dependencies).sum(axis=0) > 0
     columns_of: dict[Term, list[int]] = {}
     for column in sorted(range(len(terms)), key=lambda column: (baselines[column], column), reverse=True):
         columns_of.setdefault(terms[column], []).append(column)

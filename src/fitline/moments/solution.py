@@ -49,7 +49,7 @@ class Solution:
     ) -> None:
         """`selection` is that of the moments, for a caller who has it at hand.
 
-        `left_out` names the collinear columns that get no coefficient, where a saved fit has already chosen.
+        `left_out` names the collinear columns that get no coefficient, where that has already been chosen.
         """
         self.moments, self.selection = moments, selection or moments.selection
         columns, combined, exact = self.selection.to_solve, None, False
@@ -72,9 +72,17 @@ class Solution:
             exact_columns=exact,
         )
         self.rank, self._is_scaled = int(rank), any(moments.basis[EXPONENT].tolist())
-        if self.rank < len(self.selection.names) and moments.levels:
+        if self.rank < len(self.selection.names) and (moments.levels or left_out):
             self._leave_out(left_out)
         self._work.setflags(write=False)
+
+    def keeping(self, columns: Sequence[int]) -> Solution:
+        """The same fit, with the same directions, but with coefficients for these columns if they can have any."""
+        if self.kept[list(columns)].all():
+            return self
+        others = np.setdiff1d(range(len(self.kept)), columns)[::-1].tolist()
+        solved, _ = aliasing.eliminate(self.dependencies, [*others, *reversed(columns)])
+        return Solution(self.moments, left_out=list(solved))
 
     def _leave_out(self, columns: Sequence[int] | None) -> None:
         """Report the same fit without these columns, in place of the last column of each dependency."""
@@ -251,7 +259,7 @@ class Solution:
         if not self.is_exact:
             return np.zeros(len(self.selection.names), bool)
         reach = min(self._rounding_of_residuals, MOST_ROUNDING * self.centred_lengths[-1])
-        return np.abs(self.scaled_coef) <= reach * self._work[kernel.UNIT_STDERR, :-1]  # type: ignore[no-any-return]
+        return np.abs(self.scaled_coef) <= reach * self._work[kernel.UNIT_STDERR, :-1]
 
     def columns_along_directions(self) -> Array:
         """Scaled: the length of each unshifted column (across) along each direction (down)."""

@@ -173,7 +173,7 @@ class Moments:
             return np.empty((2, 0))
         # The ranges are kept less the origin, so their ends are known only to a rounding error.
         ranges = self.ranges()[:, :-1]
-        return ranges + [[-1], [1]] * (2.0**-50 * (np.abs(ranges) + np.abs(self.origins[:-1])))  # type: ignore[no-any-return]
+        return ranges + [[-1], [1]] * (2.0**-50 * (np.abs(ranges) + np.abs(self.origins[:-1])))
 
     def unrefined(self) -> Moments:
         skip = self.n_refined
