@@ -72,8 +72,9 @@ def _bernoulli_variance(mu: Real, complement: Real, _: Real) -> Real:
 
 
 def _bernoulli_deviance(y: Real, mu: Real, complement: Real, _: Real) -> Real:
-    odds_against_y = np.where(y == 1.0, complement, mu) / np.where(y == 1.0, mu, complement)
-    return 2.0 * np.log1p(odds_against_y)
+    seen: Real = np.where(y == 1.0, mu, complement)
+    unseen: Real = np.where(y == 1.0, complement, mu)
+    return 2.0 * np.log1p(unseen / seen)
 
 
 def _bernoulli_start(y: Real) -> Real:
