@@ -132,6 +132,7 @@ def test_the_other_terms_keep_their_cluster_errors():
     m = fitline.fit("y ~ x + unit", d, cluster="unit")
     assert np.isfinite(m.stderr).tolist() == [name == "x" for name in m.names]
     assert m.test("x = 0").p == pytest.approx(m.p[1])
+    assert any("'unit' is both a term and the clusters" in note for note in m.notes)
 
 
 @pytest.mark.parametrize("cov", ["HC0", "HC1", "HC2", "HC3"])

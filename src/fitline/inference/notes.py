@@ -26,6 +26,12 @@ def shared_notes(solution: Solution) -> Iterator[str]:
     with_baseline = {factor for term in design.plan.terms for factor, contrast in term.factors if contrast}
     for index in sorted(with_baseline):
         yield f"The baseline of {design.plan.factors[index].name!r} is {solution.selection.levels[index][0]!r}."
+    for factor in design.plan.factors:
+        if factor.expression.column in design.clusters:
+            yield (
+                f"{factor.name!r} is both a term and the clusters, so each of its levels has one cluster. Do not "
+                "trust the errors or tests of its own coefficients or the intercept, or intervals of predictions."
+            )
     for variable in design.plan.variables:
         if design.is_date(variable):
             yield f"{variable.text!r} is a date: its coefficients are per day, from 1970-01-01."
