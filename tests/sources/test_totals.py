@@ -8,7 +8,7 @@ from sources.reading import read
 import fitline
 from fitline.errors import DataError, FitlineWarning
 from fitline.sources import open_source
-from fitline.sources.files import total_labels, totals
+from fitline.sources.files import totals
 
 X, Y = [3, 8, 4, 9, 14, 7], [10.5, 21.25, 13, 26.5, 41, 18]
 ROWS = [f"{name},{x},{y}" for name, x, y in zip("abcdef", X, Y, strict=True)]
@@ -109,7 +109,6 @@ def test_a_doubtful_row_is_refused_with_both_ways_out(opened, row):
 
 @pytest.mark.usefixtures("tiny_blocks")
 def test_summaries_far_down_a_column_that_is_not_read(opened, monkeypatch):
-    monkeypatch.setattr(total_labels, "_SLICE", 100)
     monkeypatch.setattr(totals, "_ENOUGH_TO_CLEAR", 20)
     rows = [f"{'SD' if n % 3 == 1 else 'NY'},{n},{n % 7}" for n in range(600)]
     subtotal = f"Subtotal,{sum(range(400))},{sum(n % 7 for n in range(400))}"

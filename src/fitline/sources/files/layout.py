@@ -78,7 +78,7 @@ class Layout:
 
     def sample(self, rows: Sequence[Row], width: int, columns: Iterable[int] = ()) -> None:
         """Finds the valued columns, from the middle on, where there are neither titles nor units."""
-        full = [row for row in rows if len(row.cells) == width]
+        full = [row for row in rows if _fits(row, width)]
         unmarked = [row for row in full if not row.is_marked]
         full = unmarked if len(unmarked) > 1 else full
         sample = [row.cells for row in full[len(full) // 2 :][:_SAMPLED_ROWS]]
@@ -92,13 +92,11 @@ class Layout:
         """In a full row, a mark may also start a label, such as "#1", or a missing value, such as "#N/A"."""
         if not row.is_marked:
             return False
+        if not _fits(row, len(self.names)):
+            return True
         first = row.cells[0].strip()
-        is_missing = len(first) > 1 and self.kind(first) is None
-        return (
-            len(row.cells) < len(self.names)
-            or any(row.cells[len(self.names) :])
-            or (0 in self.valued and not is_missing)
-        )
+        is_missing = len(first) > 1 and (self.kind(first) is None or re.fullmatch(r"#\S+[!?]", first))
+        return 0 in self.valued and not is_missing
 
     def refuse_a_heading(self, row: Row) -> None:
         """For a row that stands where a second table could start."""
@@ -138,16 +136,18 @@ class Layout:
     def _is_prose(self, row: Row, after_gap: bool) -> bool:
         """A row cut short, or one with a typo, must not pass for a footnote."""
         first, *others = row.filled
-        is_full = len(row.cells) >= len(self.names)
         if re.match(_FOOTNOTE, first):
-            return after_gap or not is_full or (0 in self.valued or not others)
+            return True
         if len(self.names) == 1 or self.kind(first) != "text" or not re.search(r"[^\W\d_]{3}", first):
             return False
-        if not others:
-            return after_gap or 0 in self.valued or len(first.split()) > 3
-        is_in_words = 0 in self.valued and all(self.kind(cell) == "text" for cell in others)
-        is_sentence = any(re.search("[ :]", cell) for cell in row.filled)
-        return (after_gap and not is_full) or (is_in_words and (after_gap or not is_full or is_sentence))
+        if not others or len(row.cells) < len(self.names):
+            return (
+                after_gap
+                or (0 in self.valued and not self.kinds(row) - {"text"})
+                or (not others and len(first.split()) > 3)
+            )
+        is_sentence = after_gap or any(re.search("[ :]", cell) for cell in row.filled)
+        return is_sentence and 0 in self.valued and all(self.kind(cell) == "text" for cell in others)
 
 
 def find_layout(rows: Sequence[Row], request: Request, place: Callable[[int], str], sep: str = "") -> Layout:
@@ -159,111 +159,96 @@ def find_layout(rows: Sequence[Row], request: Request, place: Callable[[int], st
     width = widths.most_common(1)[0][0] if widths else len(unmarked[0].cells)
     if width > MAX_COLUMNS:
         raise DataError(
-            f"The row at {place(unmarked[-1].line)} has {width:,} columns; the limit is {MAX_COLUMNS:,}."
+            f"The table at {place(rows[0].line)} has {width:,} columns; the limit is {MAX_COLUMNS:,}."
         )
     layout.sample(rows, width)
     expected = {name.strip().casefold() for name in request.mentioned}
-    if (line := request.options.get("header")) is None:
-        position, has_header = _find_header(rows, width, layout, expected)
-    elif line == 0:
-        position, has_header = next(i for i, row in enumerate(rows) if len(row.cells) == width), False
-    else:
-        position, has_header = next((i for i, row in enumerate(rows) if row.line == line), -1), True
-        if position < 0:
-            raise DataError(f"{spelled('header', line)} names {place(line)}, which is blank or too far down.")
+    position, has_header = _find_header(rows, width, layout, expected, request.options.get("header"))
     layout.body = position + has_header
-    body = [row for row in rows[layout.body :] if not row.is_marked]
-    cells = _header_cells(rows[position], width, expected) if has_header else [""] * width
-    while (
-        has_header
-        and not cells[-1].strip()
-        and not any("".join(row.cells[len(cells) - 1 :]).strip() for row in body)
-    ):
-        cells = cells[:-1] or ["column_1"]
-    if has_header and rows[position].is_marked and body and not _fits(body[0], len(cells)):
+    if not has_header:
+        layout.names = tuple(f"column_{number}" for number in range(1, width + 1))
+        return layout
+    header, body = rows[position], [row for row in rows[layout.body :] if not row.is_marked]
+    cells = _header_cells(header, width, expected)
+    while not (cells[-1].strip() or any("".join(row.cells[len(cells) - 1 :]).strip() for row in body)):
+        cells = cells[:-1]
+    if header.is_marked and body and not _fits(body[0], len(cells)):
         raise DataError(
-            f"The header at {place(rows[position].line)} has {len(cells)} name(s), but the row below it has "
-            f"{len(body[0].cells)} cell(s). Correct it, or pass {spelled('header', 0)} and use column_1, column_2, ..."
+            f"The header at {place(header.line)} has {len(cells)} name(s), but the row below it has "
+            f"{len(body[0].cells)} cell(s). Correct it, or make it a plain comment and use the names column_1, ..."
         )
-    if sep in (" ", "\t") and _have_row_names(body, len(cells)):
-        cells, layout.row_labels = ["row name", *cells], frozenset({"row name"})
+    has_row_names = sep in (" ", "\t") and _have_row_names(body, len(cells))
+    cells = ["row name", *cells] if has_row_names else cells
     layout.names = tuple(unique_names([cell.strip() or f"column_{n}" for n, cell in enumerate(cells, 1)]))
-    if has_header and not cells[0].strip():
-        layout.row_labels = frozenset(layout.names[:1])
+    layout.row_labels = frozenset(layout.names[:1] if has_row_names or not cells[0].strip() else ())
     fitted = [column for column, name in enumerate(layout.names) if name.casefold() in expected]
     if len(cells) != width or max(fitted, default=0) >= _SAMPLED_COLUMNS:
-        layout.sample(
-            [Row(row.line, row.cells[: len(cells)]) for row in body if _fits(row, len(cells))],
-            len(cells),
-            fitted,
-        )
-    if has_header:
-        _skip_units(rows, layout, () if request.every_row else fitted)
+        layout.sample(body, len(cells), fitted)
+    _skip_units(rows, layout, fitted)
     return layout
 
 
 def _fits(row: Row, n_names: int) -> bool:
-    return len(row.cells) >= n_names and not "".join(row.cells[n_names:]).strip()
+    return len(row.cells) == n_names or (
+        len(row.cells) > n_names and not "".join(row.cells[n_names:]).strip()
+    )
 
 
-def _find_header(rows: Sequence[Row], width: int, layout: Layout, expected: set[str]) -> tuple[int, bool]:
+def _find_header(
+    rows: Sequence[Row], width: int, layout: Layout, expected: set[str], line: int | None
+) -> tuple[int, bool]:
     """The position of the header and True, or that of the first row of data and False."""
-    header, first_data = None, len(rows)
-    fewest_names = min(2, len(rows[len(rows) // 2].filled))
-    for position, row in enumerate(rows):
-        if row.is_marked:
-            continue
-        kinds = layout.kinds(row)
-        if (
-            len(row.cells) == width
-            and kinds
-            and "text" not in kinds
-            and not (header is None and _ends_with_years(row))
-        ):
-            first_data = position
-            break
-        is_title = len(row.filled) < fewest_names and (width != 2 or row.cells[0].strip())
-        if is_title or (header is not None and kinds - {"text"}):
-            continue
-        if header is None or _replaces(row, rows[header], rows[position - 1], width, bool(layout.valued)):
-            header = position
+    if line is not None:
+        for position, row in enumerate(rows):
+            if row.line == line or (
+                line == 0 and len(row.cells) == width and not (row.is_marked and 0 in layout.valued)
+            ):
+                return position, line > 0
+        raise DataError(
+            f"{spelled('header', line)} names {layout.place(line)}, which is blank or too far down."
+        )
+    header, first_data = _header_by_shape(rows, width, layout)
 
     def rank(position: int) -> tuple[int, bool, bool, bool]:
-        row = rows[position]
-        cells = _header_cells(row, width, expected)
-        n_named = len(expected & {cell.strip().casefold() for cell in cells}) * (
-            len(row.filled) >= fewest_names
-        )
-        return n_named, position == header, not row.is_marked, len(cells) == width
+        row, cells = rows[position], _header_cells(rows[position], width, expected)
+        named = expected.intersection(map(str.casefold, map(str.strip, cells)))
+        is_title = width > 1 and len(row.filled) == 1 and position != header
+        return 0 if is_title else len(named), position == header, not row.is_marked, len(cells) == width
 
     # A header such as "2023,2024" looks like data, so the search goes a little beyond the first such row.
     if expected and rank(best := max(range(min(first_data + 3, len(rows))), key=rank))[0]:
         return best, True
     if header is not None or first_data == len(rows):
         return header or 0, True
-    above = rows[first_data - 1]
-    if (
-        first_data
-        and not expected
-        and above.is_marked
-        and len(_header_cells(above, width, expected)) == width
-    ):
+    # With no formula to go by, the comment that NumPy writes above the rows gives their names.
+    if first_data and not expected and rows[first_data - 1].is_marked and rank(first_data - 1)[-1]:
         return first_data - 1, True
-    # Rows above that hold values are damaged data, which must be refused rather than skipped as titles.
-    damaged = (
-        i
-        for i in range(first_data)
-        if cell_kind(rows[i].filled[0]) in ("number", "date") and not rows[i].is_marked
-    )
-    return next(damaged, first_data), False
+    # Rows above that start with a value are damaged data, which must be refused rather than skipped as titles.
+    starts = [None if row.is_marked else cell_kind(row.filled[0]) for row in rows[:first_data]]
+    return next((i for i, kind in enumerate(starts) if kind in ("number", "date")), first_data), False
 
 
-def _replaces(row: Row, header: Row, above: Row, width: int, has_values: bool) -> bool:
-    """Whether a row of words shows the one that was taken for the header to be a title."""
-    if len(row.cells) == width != len(header.cells):
-        return True
-    is_set_apart = len(row.cells) == width and row.line > above.line + 1
-    return has_values and (is_set_apart or len(row.filled) >= 2 * len(header.filled))
+def _header_by_shape(rows: Sequence[Row], width: int, layout: Layout) -> tuple[int | None, int]:
+    """The positions of the row that looks like the header, if any, and of the first row of values."""
+    header = None
+    fewest_names = min(2, max(len(row.filled) for row in rows[len(rows) // 2 :][:_SAMPLED_ROWS]))
+    for position, row in enumerate(rows):
+        kinds, is_full = layout.kinds(row), len(row.cells) == width
+        if row.is_marked:
+            continue
+        if is_full and kinds and "text" not in kinds and (header is not None or not _ends_with_years(row)):
+            return header, position
+        if len(row.filled) < fewest_names and (width != 2 or row.cells[0].strip()):
+            continue
+        if header is None:
+            header = position
+        elif kinds <= {"text"}:
+            # What was taken for the header is a title if this row is set apart from it, or is much fuller.
+            is_apart, title = is_full and row.line > rows[position - 1].line + 1, rows[header]
+            is_fuller = len(row.filled) >= 2 * len(title.filled)
+            if (is_full and len(title.cells) != width) or (kinds and (is_apart or is_fuller)):
+                header = position
+    return header, len(rows)
 
 
 def _ends_with_years(row: Row) -> bool:
@@ -273,13 +258,13 @@ def _ends_with_years(row: Row) -> bool:
 
 
 def _header_cells(row: Row, width: int, expected: set[str]) -> list[str]:
-    """A row's cells without its comment mark, unless that is a name, as in "#" or "% change"."""
-    first, *others = row.cells
-    if not row.is_marked or first.strip().casefold() in expected:
+    """A row's cells without its comment mark, unless that belongs to a name, as in "#" or "% change"."""
+    if not row.is_marked or row.cells[0].strip().casefold() in expected:
         return row.cells
-    if bare := first.lstrip("#%/ "):
-        return [bare, *others]
-    return others if len(row.cells) > width else row.cells
+    first, *others = row.cells
+    if not (bare := first.lstrip("#%/ ").strip()):
+        return others if len(row.cells) > width else row.cells
+    return row.cells if first.startswith("% ") and bare.casefold() not in expected else [bare, *others]
 
 
 def _have_row_names(body: Sequence[Row], n_names: int) -> bool:
@@ -298,8 +283,10 @@ def _have_row_names(body: Sequence[Row], n_names: int) -> bool:
 def _skip_units(rows: Sequence[Row], layout: Layout, fitted: Collection[int]) -> None:
     """Moves the body below the rows that have words, and no number, in the fitted numeric columns."""
     numeric = [column for column, kind in layout.valued.items() if kind == "number"]
-    judged = [column for column in numeric if column in fitted] or numeric
-    for position in range(layout.body, len(rows) - 1 if numeric else 0):
+    judged = [column for column in numeric if column in fitted]
+    # One word alone may as well be a category among doses.
+    judged = judged if len(judged) > 1 else numeric
+    for position in range(layout.body, len(rows) - 1 if judged and max(len(judged), len(fitted)) > 1 else 0):
         row = rows[position]
         if layout.is_comment(row):
             continue

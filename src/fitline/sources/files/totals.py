@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fitline.errors import DataError, warn
 from fitline.sources.files.layout import Request
-from fitline.sources.files.total_checks import Floats, Labelled, Verdict, judge, power_sums
+from fitline.sources.files.total_checks import Floats, Labelled, judge, power_sums
 from fitline.sources.files.total_labels import COMPANION, LABEL, STATISTIC_OF, word_of
 from fitline.sources.options import spelled
 from fitline.sources.stream import Part, Piece
@@ -40,6 +40,7 @@ class WithoutTotals(Part):
         self._rows: NDArray[np.intp] | None = None
         self._notes: tuple[str, ...] = ()
         self._categories: set[str] = set()
+        self._drops_doubtful = self._options.get("summary_rows") == "drop"
 
     def head(self, name: str) -> Any:
         return self._head.columns[name]
@@ -51,9 +52,9 @@ class WithoutTotals(Part):
     def pieces(self, names: Sequence[str], numeric: Mapping[str, CellReader]) -> Iterator[Piece]:
         start = 0
         for piece in self._part.pieces(names, numeric):
-            while self._rows is None and piece.summary_words - self._categories:
+            while self._rows is None and (self._drops_doubtful or piece.summary_words - self._categories):
                 with np.errstate(all="ignore"):
-                    self._survey()
+                    self._survey(start)
             yield piece if self._rows is None else self._without(piece, self._rows - start)
             start += piece.n_rows
 
@@ -70,23 +71,25 @@ class WithoutTotals(Part):
             piece, columns=columns, n_rows=len(kept), locate=lambda row: locate(int(kept[row])), notes=notes
         )
 
-    def _survey(self) -> None:
+    def _survey(self, n_passed: int) -> None:
         """Finds all summaries, or else stops as soon as it has shown some more words to be categories."""
         kinds = {name: _kind_without_labels(self._part.head(name)) for name in self.names}
         numeric = [name for name, kind in kinds.items() if kind == "number"][:_COLUMNS_CHECKED]
+        valued = {name for name, kind in kinds.items() if kind in ("number", "date")}
         whole, extremes = np.zeros((3, len(numeric))), np.full((2, len(numeric)), np.nan)
         found: list[Labelled] = []
         n_rows, may_stop = 0, True
 
-        def verdicts() -> list[Verdict]:
-            pairs = zip(found, judge(found, whole, extremes, n_rows) if found else [], strict=True)
-            return [
-                "summary" if kinds[row.column] in ("number", "date") else verdict for row, verdict in pairs
-            ]
+        def judged() -> list[Labelled]:
+            if found:
+                judge(found, whole, extremes, n_rows)
+            for row in found:
+                row.verdict = "summary" if row.column in valued else row.verdict
+            return found
 
         for piece in self._part.pieces(self.names, {}):
             if may_stop and len(found) >= _ENOUGH_TO_CLEAR:
-                if set(verdicts()) == {"data"}:
+                if all(row.verdict == "data" for row in judged()):
                     self._categories |= {word_of(row.label) for row in found}
                     return
                 may_stop = False
@@ -110,7 +113,7 @@ class WithoutTotals(Part):
                 statistic = STATISTIC_OF[word_of(label)] if re.match(LABEL, label) else ""
                 found.append(Labelled(n_rows + row, name, label, statistic, piece.locate(row), own, sums))
             n_rows += piece.n_rows
-        self._settle(list(zip(found, verdicts(), strict=True)), kinds)
+        self._settle(judged(), valued, n_passed)
 
     def _numbers(self, piece: Piece, name: str) -> Floats:
         cells = piece.columns[name]
@@ -122,47 +125,35 @@ class WithoutTotals(Part):
             return np.full(len(cells), np.nan)
 
     def _labels_in(self, piece: Piece) -> dict[int, tuple[str, str]]:
-        """The column and the label in each row that has one; of two, the rarer."""
-        cells = []
-        for name, column in piece.columns.items() if piece.summary_words - self._categories else ():
+        """The column and the label in each row that has one; of two, that from the column with fewer."""
+        by_column = []
+        for name, cells in piece.columns.items():
             own = {
-                row: label
-                for row, label in _matching(column, LABEL)
-                if word_of(label) not in self._categories
+                row: text for row, text in _matching(cells, LABEL) if word_of(text) not in self._categories
             }
-            for row, label in _matching(column, COMPANION) if own else ():
+            for row, text in _matching(cells, COMPANION) if own else ():
                 if row - 1 in own:
-                    own[row] = label
-            cells += [(row, (name, label)) for row, label in own.items()]
-        counts = Counter(label for _, label in cells)
-        return dict(
-            sorted(
-                cells,
-                key=lambda cell: (
-                    word_of(cell[1][1]) == "total" and counts[cell[1]] < piece.n_rows,
-                    -counts[cell[1]],
-                ),
-            )
-        )
+                    own[row] = text
+            by_column.append({row: (name, text) for row, text in own.items()})
+        return dict(ChainMap(*sorted(by_column, key=len)))
 
-    def _settle(self, judged: list[tuple[Labelled, Verdict]], kinds: Mapping[str, str | None]) -> None:
-        drops_doubtful = self._options.get("summary_rows") == "drop"
-        doubtful = [row for row, verdict in judged if verdict == "doubtful"]
-        if doubtful and not (drops_doubtful or self._every_row):
+    def _settle(self, rows: list[Labelled], valued: set[str], n_passed: int) -> None:
+        # A summary that has already been passed on as data cannot be taken back.
+        doubtful = [
+            row for row in rows if row.verdict == "doubtful" or (row.verdict != "data" and row.row < n_passed)
+        ]
+        if doubtful and not (self._drops_doubtful or self._every_row):
             raise DataError(
-                f"The row {_named(doubtful[-1])} may be data or a summary of other rows, and its numbers do not "
-                f"decide. Remove it, or say which with {spelled('summary_rows', 'keep')} or "
-                f"{spelled('summary_rows', 'drop')}."
+                f"The row {_named(doubtful[-1])} may be data or a summary of other rows. Remove it, or say which "
+                f"with {spelled('summary_rows', 'keep')} or {spelled('summary_rows', 'drop')}."
             )
         found = [
             row
-            for row, verdict in judged
-            if verdict == "summary" or (drops_doubtful and verdict == "doubtful")
+            for row in rows
+            if row.verdict == "summary" or (self._drops_doubtful and row.verdict != "data")
         ]
         if self._every_row:  # a prediction at the mean or the maximum is a fair thing to ask for
-            found = [
-                row for row in found if row.statistic == "sum" or kinds[row.column] in ("number", "date")
-            ]
+            found = [row for row in found if row.statistic == "sum" or row.column in valued]
         self._rows = np.array([row.row for row in found], np.intp)
         if found:
             more = f" and {len(found) - _ROWS_NAMED:,} more" if len(found) > _ROWS_NAMED else ""
@@ -180,10 +171,8 @@ def _kind_without_labels(cells: Any) -> str | None:
     if not isinstance(cells, list) and cells.dtype.is_numeric():
         return "number"
     sample = sample_of(cells)
-    return column_kind(
-        [cell for cell in sample if cell and not re.match(LABEL, cell) and not re.match(COMPANION, cell)]
-        or sample
-    )
+    others = [cell for cell in sample if cell and not re.match(LABEL, cell) and not re.match(COMPANION, cell)]
+    return column_kind(others or sample)
 
 
 def _matching(cells: Any, pattern: str) -> list[tuple[int, str]]:
@@ -199,9 +188,7 @@ def _taken(cells: Any, rows: NDArray[np.intp]) -> Any:
 
 
 def _blanked(cells: Any, rows: NDArray[np.intp]) -> Any:
+    if not isinstance(cells, list):
+        return cells.clone().scatter(rows, None)
     blank = set(rows.tolist())
-    return (
-        [None if row in blank else cell for row, cell in enumerate(cells)]
-        if isinstance(cells, list)
-        else cells.clone().scatter(rows, None)
-    )
+    return [None if row in blank else cell for row, cell in enumerate(cells)]
