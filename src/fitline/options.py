@@ -24,6 +24,7 @@ ONE_FIT = ("fit", "fit_logistic")
 MANY_FITS = ("fit_groups", "fit_rolling", "fit_many")
 EVERY_FIT = (*ONE_FIT, *MANY_FITS)
 ROLLING = ("fit_rolling",)
+NOT_ROLLING = (*ONE_FIT, "fit_groups", "fit_many")
 
 OPTIONS: dict[str, Option[Any]] = {}
 
@@ -96,9 +97,7 @@ class FitOptions:
     weights = Option[Any](
         None, "Each row's 1/variance. A row with weight 0 counts for nothing.", EVERY_FIT, columns=1
     )
-    counts = Option[Any](
-        None, "How many observations each row stands for.", (*ONE_FIT, "fit_groups", "fit_many"), columns=1
-    )
+    counts = Option[Any](None, "How many observations each row stands for.", NOT_ROLLING, columns=1)
     missing = Option[Missing](
         "drop",
         "Whether a row with a missing value is dropped and counted, or refused.",
@@ -124,13 +123,13 @@ class FitOptions:
     cov = Option[str | None](
         None,
         "Robust standard errors: HC0 to HC3 for unequal variance, or HAC (Newey-West).",
-        ONE_FIT,
+        NOT_ROLLING,
         one_of("HC0", "HC1", "HC2", "HC3", "HAC"),
         metavar="KIND",
         excludes=("cluster",),
     )
-    lags = Option[int | None](None, "The lags of HAC errors.", ONE_FIT, whole_number(0), metavar="N")
-    cluster = Option[Any](None, "One or two columns by which to cluster the errors.", ONE_FIT, columns=2)
+    lags = Option[int | None](None, "The lags of HAC errors.", NOT_ROLLING, whole_number(0), metavar="N")
+    cluster = Option[Any](None, "One or two columns by which to cluster the errors.", NOT_ROLLING, columns=2)
 
     by = Option[Any](None, "The keys of the groups to fit apart.", ("fit_groups", *ROLLING), columns=99)
     window = Option[Any](
@@ -153,12 +152,18 @@ class FitOptions:
     half_life = Option[Any](
         None, "The age, in rows or in time, at which a row has half its weight.", ROLLING, metavar="SIZE"
     )
-    residual = Option(False, "Add each row's residual from its own fit.", ROLLING, checked_flag)
+    p_values = Option(
+        False, "Add each coefficient's t statistic and p-value to the table.", MANY_FITS, checked_flag
+    )
+    keys = Option(True, "Whether the table repeats the columns of `by` and `on`.", ROLLING, checked_flag)
+    residual = Option(
+        False, "Give each row's residual from its own fit.", ("fit_groups", *ROLLING), checked_flag
+    )
     forecast = Option(False, "Add each row's prediction from the window before.", ROLLING, checked_flag)
     responses = Option[Any](
         None,
         "The responses' names: by default, all the numeric columns that the formula leaves.",
-        ("fit_many",),
+        ("fit_many", *ROLLING),
         metavar="COLS",
     )
 

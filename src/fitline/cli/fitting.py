@@ -25,9 +25,9 @@ from fitline.options import MANY_FITS, OPTIONS, options_of
 
 # The verb that each flag asks for; the first that is given counts. With none, it is `fit`.
 VERBS = {
-    "responses": "fit_many",
     "window": "fit_rolling",
     "half_life": "fit_rolling",
+    "responses": "fit_many",
     "by": "fit_groups",
     "logistic": "fit_logistic",
 }
@@ -93,6 +93,8 @@ def fit(arguments: tuple[str, ...], **flags: Any) -> None:
         from fitline.cli.many_fits import fit_many
 
         refuse_others(asked, (), f"with {chosen_by}")
+        if verb == "fit_groups" and options.get("residual"):
+            refuse_if_given("plot", "a table of fits, which --by --residual does not give")
         if not flags["plot"]:
             refuse_if_given("level", "a single fit or --plot; this table has no intervals")
         fit_many(verb, arguments, options, flags)
