@@ -84,6 +84,17 @@ def five_per_group():
     )
 
 
+def residuals_by_date():
+    names = [f"x{number}" for number in range(10)]
+    data = frame(5_000_000, names, 2500).sort("key")
+    line = polars_ds.lin_reg(*names, target="y", add_bias=True, return_pred=True)
+    return Contest(
+        lambda: fitline.fit_groups("y ~ .", data, by="key", residual=True),
+        {"polars-ds": lambda: data.select(residual=line.over("key").struct.field("resid"))},
+        answer=lambda table: table["residual"].to_numpy(),
+    )
+
+
 def rolling_line(n_rows):
     data = frame(n_rows, ["x"]).drop("key")
     in_pandas = data.to_pandas()
@@ -151,6 +162,7 @@ JOBS = [
     Job("line per group, 10M rows, 10 groups", 2, partial(line_per_group, 10**7, 10)),
     Job("line per group, 10M rows, 2M groups", 2, partial(line_per_group, 10**7, 2_000_000)),
     Job("5 predictors per group, 2M rows, 10k groups", 4, five_per_group),
+    Job("residuals by date, 5M rows, 2,500 dates, 10 predictors", 5, residuals_by_date),
     Job("rolling line with errors and R², 2M rows, window 250", 2, partial(rolling_line, 2_000_000)),
     Job("rolling, 5 predictors, 500k rows", 5, rolling_five),
     Job("1,000 rows x 20,000 responses", 2, partial(many_responses, 1000, 20_000)),

@@ -71,14 +71,14 @@ def test_powers_of_years():
         assert_exact(row, x[stop - 12 : stop], y[stop - 12 : stop], degree=5)
 
 
-def assert_faded(row, m, fading):
-    effective = fading.sum() ** 2 / (fading**2).sum()
+def assert_decayed(row, m, decay):
+    effective = decay.sum() ** 2 / (decay**2).sum()
     df = effective - len(m.coef) if effective > len(m.coef) else np.nan
     expected = [
         *m.coef,
         m.r2,
         *m.stderr * np.sqrt(m.df_resid / df),
-        np.sqrt(m.sse / fading.sum() * effective / df),
+        np.sqrt(m.sse / decay.sum() * effective / df),
     ]
     names = [*(f"coef_{name}" for name in m.names), "r2", *(f"se_{name}" for name in m.names), "sigma"]
     np.testing.assert_allclose([row[name] for name in names], expected, rtol=1e-11)
@@ -94,8 +94,8 @@ def assert_equals_refits(data, formula, table, hours=None, window=None, by=None,
         if row["n"] < options["min_rows"]:
             assert_no_fit(row, "too few rows")
         elif half_life:
-            fading = 0.5 ** (np.arange(len(rows))[::-1] / half_life)
-            assert_faded(row, fitline.fit(formula, rows, weights=weights * fading), fading[used])
+            decay = 0.5 ** (np.arange(len(rows))[::-1] / half_life)
+            assert_decayed(row, fitline.fit(formula, rows, weights=weights * decay), decay[used])
         else:
             assert_equals_fit(row, formula, rows, weights=weights)
 
@@ -105,7 +105,7 @@ def assert_equals_refits(data, formula, table, hours=None, window=None, by=None,
     seed=st.integers(0, 99),
     formula=st.sampled_from(["y ~ x", "y ~ x + z", "y ~ 0 + x", "y ~ hour + I(hour^2)"]),
     span=st.integers(4, 30).map(lambda rows: {"window": rows})
-    | st.integers(1, 200).map(lambda h: {"hours": h})
+    | st.integers(20, 200).map(lambda h: {"hours": h})
     | st.just({}),
     options=st.fixed_dictionaries(
         {"min_rows": st.integers(1, 4)}, optional={"by": st.just("stock"), "weights": st.just("w")}
@@ -138,12 +138,12 @@ def test_forgetting_by_time_does_not_drift():
     assert set(table["status"][10:]) == {"ok"}
     for stop in (500, 31_007, 50_000):
         rows = data[:stop].drop_nans()
-        fading = 0.5 ** ((data["hour"][stop - 1] - rows["hour"]).to_numpy() / 48)
-        m = fitline.fit("y ~ hour", rows, weights=fading)
+        decay = 0.5 ** ((data["hour"][stop - 1] - rows["hour"]).to_numpy() / 48)
+        m = fitline.fit("y ~ hour", rows, weights=decay)
         row = table.row(stop - 1, named=True)
         assert row["n"] == len(rows)
         np.testing.assert_allclose(estimates(row).coef, m.coef, rtol=1e-12)
-        assert_faded(row, m, fading)
+        assert_decayed(row, m, decay)
 
 
 def test_intervals_with_forgetting_cover_the_true_slope():

@@ -1,4 +1,4 @@
-"""The total weight of each window's rows, where weights fade with age."""
+"""The total weight of each window's rows, where weights decay exponentially with age."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from fitline.kernels.jit import Kernel
 from fitline.kernels.vector import Array, pointer
-from fitline.kernels.windows import Windows, fading
+from fitline.kernels.windows import Windows, decay_factor
 
 
 def total_weights_into(totals: Array, weights: Array, windows: Windows, suffixes: Array) -> None:
@@ -21,12 +21,12 @@ def total_weights_into(totals: Array, weights: Array, windows: Windows, suffixes
         if start >= split:
             split, done, ahead, behind = stop, stop, 0.0, 0.0
             for row in range(split - 1, start - 1, -1):
-                behind += pointer(weights)[row] * fading(epochs, row, split - 1)
+                behind += pointer(weights)[row] * decay_factor(epochs, row, split - 1)
                 pointer(suffixes)[row] = behind
         while done < stop:
-            ahead = ahead * fading(epochs, done - 1, done) + pointer(weights)[done]
+            ahead = ahead * decay_factor(epochs, done - 1, done) + pointer(weights)[done]
             done += 1
-        pointer(totals)[window] = ahead + pointer(suffixes)[start] * fading(epochs, split - 1, stop - 1)
+        pointer(totals)[window] = ahead + pointer(suffixes)[start] * decay_factor(epochs, split - 1, stop - 1)
 
 
 _TOTAL_WEIGHTS_INTO = Kernel(total_weights_into)

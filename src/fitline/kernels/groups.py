@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from fitline.kernels.jit import Kernel, inlined
+from fitline.kernels.keyed import Parts
 from fitline.kernels.packed import (
     LINE_WIDTH,
     OWNER,
@@ -15,6 +18,8 @@ from fitline.kernels.packed import (
     pack_rows,
     seconds_to_pack,
     spare_slot,
+    summaries,
+    writable,
 )
 from fitline.kernels.vector import CHUNK, Array, Pointer, address_of, at, lanes, pointer, prefetch
 
@@ -87,5 +92,16 @@ def sum_groups(
     return run(packing, space, places, bases, table, spacing)  # type: ignore[no-any-return]
 
 
-def add_summaries(table: Array, places: Array, more: Array) -> None:
-    _ADD_SUMMARIES_INTO.pick(1e-6 * more.size)(table, places, more)
+def add_summaries(table: Array, more: Array, places: Array | None = None) -> Array:
+    """Add each of `more` to the summary at its place, which by default is its own. Gives `table`."""
+    places = np.arange(len(more), dtype=np.int32) if places is None else places.astype(np.int32, copy=False)
+    _ADD_SUMMARIES_INTO.pick(1e-6 * more.size)(table, places, writable(more))
+    return table
+
+
+def added_up(count: int, parts: Parts) -> Array:
+    """How `KeyedSums` combines summaries."""
+    table = summaries(count, parts[0][1].shape[1] // 2)
+    for places, more in parts:
+        add_summaries(table, more, places)
+    return table

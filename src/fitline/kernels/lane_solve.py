@@ -9,7 +9,8 @@ import numpy as np
 
 from fitline.kernels import double, solve
 from fitline.kernels import program as layout
-from fitline.kernels.jit import Kernel, inlined
+from fitline.kernels.fit_details import MEASURES, first_measure, first_multiplier
+from fitline.kernels.jit import Kernel, helper, inlined
 from fitline.kernels.matrices import SECONDS_PER_PRODUCT
 from fitline.kernels.packed import (
     FAINT_ENTRY,
@@ -57,34 +58,55 @@ LARGEST_SUM = 2.0**400
 
 
 class Rules(NamedTuple):
+    """How an answer is judged."""
+
     most_error: float
     min_rows: float
+    least_rank: float  # below which no predictor varies
+    n_levels: int
+    n_baselines: int  # the first of the levels, which other levels are measured from
     doubt_collinear: bool  # since powers are judged after the shift, and this origin may be far from the rows
 
 
 class Answers(NamedTuple):
-    """Each has a column per problem."""
+    """Each has a column per problem. `details` has the rows that `fit_details.py` lists, or the first of them."""
 
     values: Array
     outcomes: Array
-    # The rows of W from `first_taught` on, without its diagonal: the high parts, and then the low parts.
-    lessons: Array
-    first_taught: int
+    details: Array
 
 
-class Bench(NamedTuple):
+class Job(NamedTuple):
+    """What to solve, and where the answers go. The problems have a basis each, or share some."""
+
+    packing: Packing
+    rules: Rules
+    bases: Array
+    answers: Answers
+
+
+class SolveSpace(NamedTuple):
     """The memory that one thread needs to solve."""
 
     queue: Array  # a summary for each lane
     work: Array
 
 
+class Outputs(NamedTuple):
+    values: Pointer
+    outcomes: Pointer
+    details: Pointer
+    n_problems: int
+    n_values: int
+    n_details: int
+
+
 class Solver(NamedTuple):
     problem: Problem
     width: int
-    packing: Packing
+    counted: bool
     rules: Rules
-    answers: Answers
+    outputs: Outputs
     bases: Pointer
     n_owners: int
     n_slots: int
@@ -95,16 +117,17 @@ class Solver(NamedTuple):
     entries: Pointer
 
 
-def bench(packing: Packing) -> Bench:
+def solve_space(packing: Packing) -> SolveSpace:
     n_slots = packing.program[layout.N_VARIABLES] + 1
     n_vectors = (
         3 + 2 * packing.width + n_slots + packing.size * solve.work_rows(packing.size, packing.refined)
     )
-    return Bench(summaries(MOST_LANES, packing.width), np.zeros(n_vectors * MOST_LANES + CHUNK))
+    return SolveSpace(summaries(MOST_LANES, packing.width), np.zeros(n_vectors * MOST_LANES + CHUNK))
 
 
 @inlined
-def open_solver(packing: Packing, rules: Rules, bases: Array, answers: Answers, space: Bench) -> Solver:
+def open_solver(job: Job, space: SolveSpace) -> Solver:
+    packing, (values, outcomes, details) = job.packing, job.answers
     n_slots = pointer(packing.program)[layout.N_VARIABLES] + 1
     owners = aligned(pointer(space.work))
     entries = at(owners, 3 * lanes())
@@ -113,9 +136,13 @@ def open_solver(packing: Packing, rules: Rules, bases: Array, answers: Answers, 
         at(shifts, n_slots), packing.size, packing.intercept, packing.refined, pointer(packing.steps),
         packing.steps.shape[0], shifts, pointer(packing.rounding), solve.COMBINING,
     )  # fmt: skip
+    outputs = Outputs(
+        pointer(values), pointer(outcomes), pointer(details), outcomes.size, values.shape[0], details.shape[0]
+    )
     return Solver(
-        problem, packing.width, packing, rules, answers, pointer(bases), bases.shape[1], n_slots, pointer(space.queue),
-        owners, at(owners, lanes()), at(owners, 2 * lanes()), entries,
+        problem=problem, width=packing.width, counted=packing.counted, rules=job.rules, outputs=outputs,
+        bases=pointer(job.bases), n_owners=job.bases.shape[1], n_slots=n_slots, queue=pointer(space.queue),
+        owners=owners, n_rows=at(owners, lanes()), n_added=at(owners, 2 * lanes()), entries=entries,
     )  # fmt: skip
 
 
@@ -157,9 +184,7 @@ def _out_of_range(solver: Solver) -> Real:
     for j in range(last + 1):
         squares = matrix_row(solver.problem, SUMS, j)[j]
         # The promise has a floor that goes by the size of the response before its shift.
-        shift = (
-            solver.problem.shifts[solver.n_slots - solver.packing.n_levels - 1] if j == last else splat(0.0)
-        )
+        shift = solver.problem.shifts[solver.n_slots - solver.rules.n_levels - 1] if j == last else splat(0.0)
         unshifted = squares + shift * shift * matrix_row(solver.problem, SUMS, 0)[0]
         doubt = select((unshifted < 1.0 / LARGEST_SUM) & ((squares != 0.0) | faint), 1.0, doubt)
         doubt = select(squares < LARGEST_SUM, doubt, 1.0)
@@ -195,33 +220,46 @@ def _doubt_columns(solver: Solver, doubt: Real, rank: Real) -> Real:
 
 @inlined
 def _outcome(solver: Solver, rank: Real, first_level: int) -> Real:
-    packing, n_rows = solver.packing, load(solver.n_rows, 0)
+    rules, n_rows = solver.rules, load(solver.n_rows, 0)
     outcome = select(rank < float(solver.problem.size - 1), float(COLLINEAR), float(OK))
-    for level in range(packing.n_levels):
-        absent = float(NO_BASELINE if level < packing.n_baselines else MISSING_LEVEL)
+    for level in range(rules.n_levels):
+        absent = float(NO_BASELINE if level < rules.n_baselines else MISSING_LEVEL)
         outcome = select(_high(solver, first_level + level) > 0.0, outcome, larger(outcome, absent))
     no_slope = select(n_rows < 2.0, float(TOO_FEW_ROWS), float(NO_VARIATION))
-    outcome = select(rank < float(packing.least_rank), no_slope, outcome)
-    outcome = select(n_rows < solver.rules.min_rows, float(TOO_FEW_ROWS), outcome)
+    outcome = select(rank < rules.least_rank, no_slope, outcome)
+    outcome = select(n_rows < rules.min_rows, float(TOO_FEW_ROWS), outcome)
     return select(_high(solver, FAINT_ENTRY) < math.inf, outcome, float(INFINITE))
 
 
-@inlined
-def _teach(solver: Solver, first: int, count: int) -> None:
-    problem, lessons = solver.problem, solver.answers.lessons
-    source, field = COMBINED if problem.refined else SUMS, 0
-    for part in range(2):
-        for j in range(solver.answers.first_taught, problem.size):
-            for k in range(j):
-                weight = matrix_row(problem, source + part, j)[k]
-                weight = select(row_of(problem, solve.PIVOT)[k] > 0.0, weight, 0.0)
-                store_first(pointer(lessons), field * lessons.shape[1] + first, weight, count)
-                field += 1
+@helper
+def _write_details(solver: Solver, first: int, count: int) -> None:
+    problem, n_slots, stride = solver.problem, solver.n_slots, solver.outputs.n_problems
+    size, details = problem.size, at(solver.outputs.details, first)
+    source, pivots = COMBINED if problem.refined else SUMS, row_of(problem, solve.PIVOT)
+    for field in range(2 * n_slots):
+        store_first(details, field * stride, _of_basis(solver, field), count)
+    is_full = solver.outputs.n_details > first_measure(n_slots, size)
+    for j in range(0 if is_full else size - 1, size):
+        for place in range(2 * j):
+            weight = select(
+                pivots[place % j] > 0.0, matrix_row(problem, source + place // j, j)[place % j], 0.0
+            )
+            store_first(details, (first_multiplier(n_slots, size, j) + place) * stride, weight, count)
+    if is_full:
+        details = at(details, first_measure(n_slots, size) * stride)
+        for row in range(len(MEASURES) + 2 * size):
+            own = (
+                row_of(problem, MEASURES[row])
+                if row < len(MEASURES)
+                else matrix_row(problem, solve.RAW, row - len(MEASURES))
+            )
+            for k in range(size):
+                store_first(details, (row * size + k) * stride, own[k], count)
 
 
 @inlined
 def _solve(solver: Solver, first: int, count: int) -> None:
-    problem, packing, answers = solver.problem, solver.packing, solver.answers
+    problem, outputs = solver.problem, solver.outputs
     size, n_terms = problem.size, problem.size - 1
     for entry in range(0, 2 * solver.width, CHUNK):
         chunks_to_lanes(at(solver.queue, entry), 2 * solver.width, at(solver.entries, entry * lanes()))
@@ -236,20 +274,20 @@ def _solve(solver: Solver, first: int, count: int) -> None:
         _take_combinations(solver)
     tallies = FIRST_PRODUCT + triangle(size) + (2 * size if problem.refined else 0)
     n_rows = load(solver.n_rows, 0)
-    n = _high(solver, tallies) if packing.counted else n_rows
+    n = _high(solver, tallies) if solver.counted else n_rows
     sse, explained, rank, error = solve.solve_in_place(problem, squares, n_rows, n)
 
-    outcome = _outcome(solver, rank, tallies + (1 if packing.counted else 0))
+    outcome = _outcome(solver, rank, tallies + (1 if solver.counted else 0))
     doubt = _doubt_columns(solver, select(error <= solver.rules.most_error, doubt, 1.0), rank)
     # A lone row whose squares underflow can still give a line through the origin.
     hopeless = select(
-        unsafe & (n_rows >= larger(solver.rules.min_rows, float(packing.least_rank))),
+        unsafe & (n_rows >= larger(solver.rules.min_rows, solver.rules.least_rank)),
         float(INFINITE),
         float(TOO_FEW_ROWS),
     )
     doubt = select(outcome < hopeless, doubt, 0.0)
     blank = select(outcome < float(NO_VARIATION), 1.0, math.nan)
-    values, stride = at(pointer(answers.values), first), answers.values.shape[1]
+    values, stride = at(outputs.values, first), outputs.n_problems
     for j in range(n_terms):
         store_first(values, j * stride, blank * row_of(problem, solve.COEF)[j], count)
         store_first(values, (n_terms + j) * stride, blank * row_of(problem, solve.STDERR)[j], count)
@@ -257,12 +295,13 @@ def _solve(solver: Solver, first: int, count: int) -> None:
     store_first(values, (2 * n_terms + R2) * stride, blank * r2, count)
     sigma = select(n > rank, sqrt(sse / (n - rank)), math.nan)
     store_first(values, (2 * n_terms + SIGMA) * stride, blank * sigma, count)
-    if answers.values.shape[0] > 2 * n_terms + N:
+    if outputs.n_values > 2 * n_terms + N:
         store_first(values, (2 * n_terms + N) * stride, n, count)
-    _teach(solver, first, count)
+    if outputs.n_details:
+        _write_details(solver, first, count)
     store(solver.entries, 0, outcome + doubt * float(IN_DOUBT))
     for lane in range(count):
-        pointer(answers.outcomes)[first + lane] = int(solver.entries[lane])
+        outputs.outcomes[first + lane] = int(solver.entries[lane])
 
 
 @inlined
@@ -276,23 +315,14 @@ def solve_queue(solver: Solver, first: int, count: int) -> None:
         _solve(solver, first, count)
 
 
-def solve_table_into(
-    packing: Packing,
-    rules: Rules,
-    table: Array,
-    bases: Array,
-    answers: Answers,
-    start: int,
-    stop: int,
-    space: Bench,
-) -> None:
-    solver = open_solver(packing, rules, bases, answers, space)
-    length = 2 * packing.width
+def solve_table_into(job: Job, table: Array, start: int, stop: int, space: SolveSpace) -> None:
+    solver = open_solver(job, space)
+    length = 2 * solver.width
     for first in range(start, stop, lanes()):
         count = min(lanes(), stop - first)
         for lane in range(count):
             summary = at(pointer(table), (first + lane) * length)
-            copy_summary(at(solver.queue, lane * length), summary, packing.width)
+            copy_summary(at(solver.queue, lane * length), summary, solver.width)
             solver.n_rows[lane] = solver.n_added[lane] = summary[ROWS_ENTRY]
             solver.owners[lane] = min(first + lane, solver.n_owners - 1)
         solve_queue(solver, first, count)
@@ -305,9 +335,7 @@ def seconds_to_solve(packing: Packing, count: int) -> float:
     return 10 * SECONDS_PER_PRODUCT * packing.size**2 * (packing.size / 3 + 4) * (1 + count / MOST_LANES)
 
 
-def solve_table(
-    packing: Packing, rules: Rules, table: Array, bases: Array, answers: Answers, start: int, stop: int
-) -> None:
-    """Solve some of a table's summaries, which have a basis each or share a single one."""
-    run = _SOLVE_TABLE_INTO.pick(seconds_to_solve(packing, len(table)) + 5e-6 * len(table))
-    run(packing, rules, table, bases, answers, start, stop, bench(packing))
+def solve_table(job: Job, table: Array, start: int, stop: int) -> None:
+    """Solve some of a table's summaries."""
+    run = _SOLVE_TABLE_INTO.pick(seconds_to_solve(job.packing, len(table)) + 5e-6 * len(table))
+    run(job, table, start, stop, solve_space(job.packing))

@@ -73,9 +73,6 @@ class Packing(NamedTuple):
     refined: bool
     counted: bool
     intercept: bool
-    least_rank: int  # below which no predictor varies
-    n_baselines: int  # the first of the levels, which other levels are measured from
-    n_levels: int
 
 
 class Workspace(NamedTuple):
@@ -130,8 +127,9 @@ def open_packer(packing: Packing, space: Workspace, n_owners: int) -> Packer:
     tile = open_tile(packing.program, space.inputs, space.n_weights, spare, space.basis, space.tile)
     faint = power_of_two(float(FAINT_EXPONENT // pointer(packing.program)[layout.DEGREE]))
     return Packer(
-        tile, pointer(packing.pairs), packing.width, packing.refined, packing.counted, faint, n_owners,
-        aligned(pointer(space.stage)), pointer(space.rows),
+        tile=tile, pairs=pointer(packing.pairs), width=packing.width, refined=packing.refined,
+        counted=packing.counted, faint=faint, n_owners=n_owners, stage=aligned(pointer(space.stage)),
+        rows=pointer(space.rows),
     )  # fmt: skip
 
 

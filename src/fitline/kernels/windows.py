@@ -15,52 +15,37 @@ from fitline.kernels import double
 from fitline.kernels.double import Double
 from fitline.kernels.jit import Kernel, helper, inlined
 from fitline.kernels.lane_solve import (
-    Answers,
-    Bench,
-    Rules,
-    bench,
+    Job,
+    SolveSpace,
     open_solver,
     seconds_to_solve,
     solve_queue,
+    solve_space,
 )
 from fitline.kernels.packed import (
-    FIRST_REFINED,
     LINE_WIDTH,
     LOOSE_ADDITIONS,
-    OWNER,
-    USED,
     Packer,
-    Packing,
     Workspace,
     add_loosely,
     chunk_of,
-    combine_own_columns,
     copy_summary,
-    form_own_columns,
     form_rows,
     open_packer,
     pack_rows,
     seconds_to_pack,
     set_chunk,
-    spare_slot,
     summaries,
     writable,
 )
-from fitline.kernels.tile import read_rows
 from fitline.kernels.vector import (
     CHUNK,
     Array,
     Pointer,
     at,
-    lane_numbers,
     lanes,
-    load,
     pointer,
     power_of_two,
-    select,
-    smaller,
-    store,
-    store_first,
 )
 
 WINDOWS_AT_ONCE = 256
@@ -72,21 +57,28 @@ class Windows(NamedTuple):
     starts: Array
     stops: Array
     sizes: Array  # the rows that count, which include any forgotten before the start
-    epochs: (
-        Array  # per row, or empty: a row's weight is halved for each epoch by which it trails the last row
-    )
+    # Per row, or empty: a row's weight is halved for each epoch by which it trails the last row.
+    epochs: Array
+
+    def take(self, places: Array) -> Windows:
+        return Windows(self.starts[places], self.stops[places], self.sizes[places], self.epochs)
+
+
+class Blocks(NamedTuple):
+    windows: Windows
+    leaders: Array  # the first window of each block, followed by the number of windows
 
 
 class Scan(NamedTuple):
     packer: Packer
     basis: Pointer
     epochs: Pointer
-    forgets: bool
+    decays: bool
     split: int
 
 
 @inlined
-def fading(epochs: Pointer, earlier: int, later: int) -> float:
+def decay_factor(epochs: Pointer, earlier: int, later: int) -> float:
     gap = epochs[earlier] - epochs[later]
     return power_of_two(gap) if gap >= -1022.0 else 0.0
 
@@ -98,7 +90,7 @@ def _times(value: Double, factor: float) -> Double:
 
 @inlined
 def _run_through(
-    scan: Scan, carry: Pointer, first: int, step: int, rows: int, width: int, forgets: bool
+    scan: Scan, carry: Pointer, first: int, step: int, rows: int, width: int, decays: bool
 ) -> None:
     """Replace each packed row by the sum so far, which `carry` holds before and after."""
     for entry in range(0, width, CHUNK):
@@ -106,10 +98,10 @@ def _run_through(
         for index in range(rows):
             summary, row = at(scan.packer.rows, 2 * width * index), first + step * index
             value = chunk_of(summary, entry, width)
-            if forgets and step > 0:
-                running = _times(running, fading(scan.epochs, row - 1, row))
-            elif forgets:
-                value = _times(value, fading(scan.epochs, row, scan.split - 1))
+            if decays and step > 0:
+                running = _times(running, decay_factor(scan.epochs, row - 1, row))
+            elif decays:
+                value = _times(value, decay_factor(scan.epochs, row, scan.split - 1))
             running = add_loosely(running, value)
             set_chunk(summary, entry, width, running)
             if (index + 1) % LOOSE_ADDITIONS == 0 or index + 1 == rows:
@@ -127,7 +119,7 @@ def _scan(
     carry: Pointer,
     sums: Pointer,
     width: int,
-    forgets: bool,
+    decays: bool,
 ) -> None:
     packer = scan.packer
     index, last = (0, count - 1) if step > 0 else (count - 1, 0)
@@ -140,7 +132,7 @@ def _scan(
         for row in range(0, rows, lanes()):
             taken = min(lanes(), rows - row)
             pack_rows(packer, row, packer.rows, width)
-            _run_through(scan, carry, cursor if step > 0 else cursor - 1, step, taken, width, forgets)
+            _run_through(scan, carry, cursor if step > 0 else cursor - 1, step, taken, width, decays)
             while index != last + step and step * (edges[index] - cursor) <= taken:
                 distance = step * (edges[index] - cursor)
                 copy_summary(at(sums, 2 * width * index), at(packer.rows, 2 * width * (distance - 1)), width)
@@ -153,30 +145,17 @@ def _sum_to_edges(
     scan: Scan, edges: Pointer, count: int, step: int, cursor: int, carry: Pointer, sums: Pointer
 ) -> None:
     """Carry a sum on from `cursor`, forward or backward, and note it at each of the ascending edges."""
-    if scan.packer.width == LINE_WIDTH and not scan.forgets:
+    if scan.packer.width == LINE_WIDTH and not scan.decays:
         _scan(scan, edges, count, step, cursor, carry, sums, LINE_WIDTH, False)
     else:
-        _scan(scan, edges, count, step, cursor, carry, sums, scan.packer.width, scan.forgets)
+        _scan(scan, edges, count, step, cursor, carry, sums, scan.packer.width, scan.decays)
 
 
 def fit_windows_into(
-    packing: Packing,
-    rules: Rules,
-    space: Workspace,
-    windows: Windows,
-    leaders: Array,
-    bases: Array,
-    answers: Answers,
-    block: int,
-    begin: int,
-    end: int,
-    solving: Bench,
-    scratch: Array,
+    job: Job, blocks: Blocks, block: int, begin: int, end: int, memory: tuple[Workspace, SolveSpace, Array]
 ) -> None:
-    packer, solver = (
-        open_packer(packing, space, bases.shape[1]),
-        open_solver(packing, rules, bases, answers, solving),
-    )
+    packing, bases, (windows, leaders), (space, solving, scratch) = job.packing, job.bases, blocks, memory
+    packer, solver = open_packer(packing, space, bases.shape[1]), open_solver(job, solving)
     starts, stops, epochs = pointer(windows.starts), pointer(windows.stops), pointer(windows.epochs)
     width, length, most = packing.width, 2 * packing.width, WINDOWS_AT_ONCE
     empty = pointer(scratch)
@@ -208,13 +187,13 @@ def fit_windows_into(
             )
             for index in range(count):
                 window = first + index
-                faded = (
-                    fading(epochs, split - 1, stops[window] - 1)
-                    if scan.forgets and stops[window] > split
+                decay = (
+                    decay_factor(epochs, split - 1, stops[window] - 1)
+                    if scan.decays and stops[window] > split
                     else 1.0
                 )
                 for entry in range(0, width, CHUNK):
-                    suffix = _times(chunk_of(at(suffixes, index * length), entry, width), faded)
+                    suffix = _times(chunk_of(at(suffixes, index * length), entry, width), decay)
                     whole = double.add(suffix, chunk_of(at(prefixes, index * length), entry, width))
                     set_chunk(at(solver.queue, lane * length), entry, width, whole)
                 solver.owners[lane], solver.n_rows[lane] = block, pointer(windows.sizes)[window]
@@ -239,76 +218,40 @@ def find_leaders_into(leaders: Array, windows: Windows, most_epochs: float) -> i
     return count + 1
 
 
-def find_starts_into(starts: Array, times: Array, span: float) -> None:
+def find_starts_into(starts: Array, times: Array, edges: Array) -> None:
     start = 0
     for row in range(times.size):
         start = max(start, pointer(starts)[row])
-        while start < row and pointer(times)[start] <= pointer(times)[row] - span:
+        while start < row and pointer(times)[start] <= pointer(edges)[row]:
             start += 1
         pointer(starts)[row] = start
 
 
-def residuals_into(packing: Packing, space: Workspace, lines: Array, first: int, out: Array) -> None:
-    packer = open_packer(packing, space, lines.shape[1])
-    tile, last, n_slots = packer.tile, packing.size - 1, packer.tile.n_variables + 1
-    for start in range(0, out.size, tile.rows):
-        rows, own = min(tile.rows, out.size - start), at(pointer(lines), first + start)
-        read_rows(tile, start, 1, rows)
-        for row in range(0, rows, lanes()):
-            store(spare_slot(tile, OWNER), row, smaller(lane_numbers() + float(row), float(rows - 1)))
-        form_own_columns(packer, own, False, rows)
-        combine_own_columns(packer, last, at(own, 2 * n_slots * packer.n_owners), 2, rows)
-        for row in range(0, rows, lanes()):
-            value = load(spare_slot(tile, FIRST_REFINED + last), row)
-            value = select(load(spare_slot(tile, USED), row) > 0.0, value, math.nan)
-            store_first(pointer(out), start + row, value, rows - row)
-
-
 _FIT_WINDOWS_INTO, _FIND_LEADERS_INTO = Kernel(fit_windows_into), Kernel(find_leaders_into)
-_RESIDUALS_INTO = Kernel(residuals_into)
-_FIND_STARTS_INTO = {int: Kernel(find_starts_into), float: Kernel(find_starts_into)}
+_FIND_STARTS_INTO = {"i": Kernel(find_starts_into), "f": Kernel(find_starts_into)}
 
 
-def find_starts(earliest: Array, times: Array, span: float) -> Array:
-    """For each row, the first from its `earliest` on that is less than `span` before it."""
+def find_starts(earliest: Array, times: Array, edges: Array) -> Array:
+    """For each row, the first from its `earliest` on whose time is past its edge. Both are int64 or float64."""
     starts = earliest.copy()
-    _FIND_STARTS_INTO[type(span)].pick(2e-6 * len(times))(starts, writable(times), span)
+    _FIND_STARTS_INTO[times.dtype.kind].pick(2e-6 * len(times))(starts, writable(times), edges)
     return starts
 
 
-def find_leaders(windows: Windows, most_epochs: float = math.inf) -> Array:
-    """The first window of each block, followed by the number of windows."""
+def in_blocks(windows: Windows, most_epochs: float = math.inf) -> Blocks:
     leaders = np.empty(len(windows.starts) + 1, np.int64)
-    return leaders[: _FIND_LEADERS_INTO.pick(1e-6 * len(leaders))(leaders, windows, most_epochs)]
+    count = _FIND_LEADERS_INTO.pick(1e-6 * len(leaders))(leaders, windows, most_epochs)
+    return Blocks(windows, leaders[:count])
 
 
-def fit_windows(
-    packing: Packing,
-    rules: Rules,
-    space: Workspace,
-    windows: Windows,
-    leaders: Array,
-    bases: Array,
-    answers: Answers,
-    begin: int,
-    end: int,
-) -> None:
+def fit_windows(job: Job, space: Workspace, blocks: Blocks, begin: int, end: int) -> None:
     """Fit some of the windows, each in its block's basis. The rows must be complete and finite."""
     if begin == end:
         return
-    most, count = WINDOWS_AT_ONCE, len(windows.starts)
+    (windows, leaders), packing, most = blocks, job.packing, WINDOWS_AT_ONCE
+    count = len(windows.starts)
     n_rows = 3 * count + int(windows.stops[-1] - windows.starts[0])
     seconds = seconds_to_pack(packing, n_rows, 2 * len(leaders)) + seconds_to_solve(packing, count)
     scratch = summaries(4 + 2 * most + (end - begin) // most, packing.width)
     block = int(np.searchsorted(leaders, begin, "right")) - 1
-    _FIT_WINDOWS_INTO.pick(seconds)(
-        packing, rules, space, windows, leaders, bases, answers, block, begin, end, bench(packing), scratch
-    )
-
-
-def residuals(packing: Packing, space: Workspace, lines: Array, first: int, out: Array) -> None:
-    """Each row's scaled residual from its own column of `lines`, counting from `first`.
-
-    A line is the origins and scales of a basis, and then both parts of the last row of W.
-    """
-    _RESIDUALS_INTO.pick(2e-6 * packing.size * len(out))(packing, space, lines, first, out)
+    _FIT_WINDOWS_INTO.pick(seconds)(job, blocks, block, begin, end, (space, solve_space(packing), scratch))

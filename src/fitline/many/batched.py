@@ -9,13 +9,15 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.kernels import packed, program
+from fitline.kernels.lane_solve import Rules
 from fitline.kernels.packed import Packing, Workspace
 from fitline.kernels.vector import CHUNK, Array
 from fitline.moments.design import Design
-from fitline.moments.layout import Layout, Powers, Slots, layout_of, response_powers
+from fitline.moments.layout import Layout, Powers, Slots, in_products, layout_of, response_powers
 from fitline.moments.levels import Levels, listed
 from fitline.moments.rows import Rows, as_floats, table_of, used_rows
 from fitline.moments.selection import Selection, select
+from fitline.moments.solution import PROMISED_ERROR
 from fitline.moments.summary import Moments
 from fitline.sources import Numbers
 
@@ -37,8 +39,13 @@ class Inputs:
         multipliers, marks = ([values[rows] for values in kind] for kind in (self.multipliers, self.marks))
         return Inputs(variables, multipliers, marks, len(variables[0].values))
 
-    def with_variable(self, index: int, values: Numbers) -> Inputs:
-        return replace(self, variables=[*self.variables[:index], values, *self.variables[index + 1 :]])
+    def with_response(self, index: int, values: Numbers) -> Inputs:
+        """With `values` in the place of a response that is never missing."""
+        variables = [*self.variables[:index], values, *self.variables[index + 1 :]]
+        return replace(self, variables=variables, marks=self.marks + missing_marks([values]))
+
+    def unweighted(self) -> Inputs:
+        return replace(self, multipliers=[])
 
     def workspace(self, packing: Packing) -> Workspace:
         """Valid while these columns live."""
@@ -56,18 +63,23 @@ class Inputs:
         return np.where(self.used(), [root, *map(as_floats, self.variables)], np.nan)
 
 
+def missing_marks(variables: list[Numbers]) -> list[Array]:
+    return [-variable.missing.view(np.int8) for variable in variables if variable.missing is not None]
+
+
+def made_finite(values: Array, spoiled: Array) -> Array:
+    """The values with 1 in place of each infinite one, whose row is marked in `spoiled`."""
+    if values.dtype.kind != "f" or not (infinite := np.isinf(values)).any():
+        return values
+    spoiled[infinite] = True
+    return np.where(infinite, 1, values)
+
+
 def without_infinities(rows: Rows) -> tuple[Rows, Array]:
-    """The rows with 1 in place of each infinite value, and which rows had one."""
+    """The rows made finite, and which of them were not."""
     spoiled = np.zeros(rows.n_rows, bool)
-
-    def finite(values: Array) -> Array:
-        if values.dtype.kind != "f" or not (infinite := np.isinf(values)).any():
-            return values
-        spoiled[infinite] = True
-        return np.where(infinite, 1, values)
-
-    variables = [replace(variable, values=finite(variable.values)) for variable in rows.variables]
-    weights, counts = (None if values is None else finite(values) for values in (rows.weights, rows.counts))
+    variables = [replace(column, values=made_finite(column.values, spoiled)) for column in rows.variables]
+    weights, counts = (None if v is None else made_finite(v, spoiled) for v in (rows.weights, rows.counts))
     return replace(rows, variables=variables, weights=weights, counts=counts), spoiled
 
 
@@ -121,6 +133,19 @@ class Model:
     def n_slots(self) -> int:
         """The rows of origins, and of scales, in a table of bases."""
         return self.response + 2 + len(self._indicators)
+
+    @property
+    def least_rank(self) -> int:
+        """With fewer coefficients than this, no predictor varies."""
+        return self.design.plan.intercept + bool(self.design.plan.predictor_columns)
+
+    def rules(self, *, borrowed: bool, min_rows: int = 1) -> Rules:
+        """`borrowed` says that the origins are not the fits' own, and that those can be had."""
+        return Rules(
+            most_error=PROMISED_ERROR, min_rows=float(min_rows), least_rank=float(self.least_rank),
+            n_levels=len(self._indicators), n_baselines=len(self._baselines),
+            doubt_collinear=borrowed and bool(in_products(self.design.plan)),
+        )  # fmt: skip
 
     def inputs(self, rows: Rows) -> Inputs:
         """The rows must be coded by this model's levels."""
@@ -218,7 +243,6 @@ class Model:
         pairs += pairs[:1] * (-len(pairs) % CHUNK)
         offsets = packed.SLOT_LENGTH * np.array(pairs, np.int64)
         return Packing(
-            code.code, offsets, self.selection.steps, self.selection.rounding, size, len(pairs),
-            refined, counted, plan.intercept, plan.intercept + bool(plan.predictor_columns),
-            len(self._baselines), len(self._indicators),
+            program=code.code, pairs=offsets, steps=self.selection.steps, rounding=self.selection.rounding,
+            size=size, width=len(pairs), refined=refined, counted=counted, intercept=plan.intercept,
         )  # fmt: skip

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from enum import Enum, auto
 
 import numpy as np
 
 from fitline.kernels import lane_solve as kernel
-from fitline.kernels.lane_solve import IN_DOUBT, Answers, Rules
-from fitline.kernels.packed import triangle
+from fitline.kernels.fit_details import MEASURES, first_measure, first_multiplier, residualise
+from fitline.kernels.lane_solve import IN_DOUBT, Answers, Job
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
-from fitline.many.batched import Model
-from fitline.moments.layout import in_products
-from fitline.moments.reading import LEAST_WORK, MOST_WORK
-from fitline.moments.solution import PROMISED_ERROR
+from fitline.many.batched import Inputs, Model
+from fitline.many.collinear import Measures, leave_out
+from fitline.moments.reading import CACHED_ROWS, LEAST_WORK, MOST_WORK
 
-# In the order of the kernel's outcomes, with one more for a fit that stayed in doubt.
+# The kernel's outcomes in their order, and then those that are decided here.
 STATUSES = (
     "ok",
     "collinear",
@@ -27,31 +27,84 @@ STATUSES = (
     "too few rows",
     "invalid value",
     "imprecise",
+    "no robust error",
 )
 
 
-@dataclass(frozen=True)
+class Detail(Enum):
+    """How much is kept of each solve, beyond its results."""
+
+    NONE = auto()
+    LINE = auto()  # enough for residuals
+    ALL = auto()
+
+
+@dataclass
 class Fits:
-    """Each array has a column per fit; `kernels.lane_solve` describes their rows."""
+    """Each array has a column per fit; `kernels.lane_solve` and `kernels.fit_details` describe their rows."""
 
     model: Model
     answers: Answers
+    # Set where the errors are not the classical ones: the tests' degrees of freedom, and which fits lost an error.
+    df: Array | None = None
+    lacks_error: Array | None = None
 
     @staticmethod
-    def room_for(model: Model, count: int, *, first_taught: int | None = None, n: bool = True) -> Fits:
+    def room_for(model: Model, count: int, detail: Detail, *, n: bool = True) -> Fits:
         size = model.n_terms + 1
-        first_taught = size if first_taught is None else first_taught
+        n_details = {
+            Detail.NONE: 0,
+            Detail.LINE: first_multiplier(model.n_slots, size, size - 2),
+            Detail.ALL: first_measure(model.n_slots, size) + (len(MEASURES) + 2 * size) * size,
+        }[detail]
         values = np.empty((2 * model.n_terms + kernel.N + n, count))
-        lessons = np.empty((2 * (triangle(size - 1) - triangle(first_taught - 1)), count))
-        return Fits(model, Answers(values, np.empty(count, np.uint8), lessons, first_taught))
+        return Fits(model, Answers(values, np.empty(count, np.uint8), np.empty((n_details, count))))
+
+    @property
+    def coef(self) -> Array:
+        return self.answers.values[: self.model.n_terms]
+
+    @property
+    def stderr(self) -> Array:
+        return self.answers.values[self.model.n_terms : 2 * self.model.n_terms]
+
+    @property
+    def sigma(self) -> Array:
+        return self.answers.values[2 * self.model.n_terms + kernel.SIGMA]  # type: ignore[no-any-return]
 
     @property
     def n(self) -> Array:
         return self.answers.values[2 * self.model.n_terms + kernel.N].astype(np.int64)  # type: ignore[no-any-return]
 
     @property
-    def sigma(self) -> Array:
-        return self.answers.values[2 * self.model.n_terms + kernel.SIGMA]  # type: ignore[no-any-return]
+    def rank(self) -> Array:
+        return np.count_nonzero(self.coef == self.coef, axis=0)  # type: ignore[no-any-return]
+
+    @property
+    def outcomes(self) -> Array:
+        return self.answers.outcomes % IN_DOUBT
+
+    @property
+    def measures(self) -> Measures:
+        size = self.model.n_terms + 1
+        rows = self.answers.details[first_measure(self.model.n_slots, size) :]
+        rows = rows.reshape(len(rows) // size, size, rows.shape[1])
+        pivots, centred, raw_lengths, noise = rows[: len(MEASURES)]
+        return Measures(
+            pivots, centred, raw_lengths, noise, rows[len(MEASURES) :].reshape(2, size, *rows.shape[1:])
+        )
+
+    def multipliers(self, column: int) -> Array:
+        """Scaled and rounded: how much of each earlier, shifted column is added to residualise this one."""
+        return self.answers.details[first_multiplier(self.model.n_slots, self.model.n_terms + 1, column) :][
+            :column
+        ]
+
+    def collinear(self) -> Iterator[Array]:
+        """The fits that lack a coefficient, as many at a time as it takes little memory to keep all details of."""
+        outcomes, step = self.outcomes, 1 + (1 << 19) // (self.model.n_terms + 1) ** 2
+        places = np.flatnonzero((outcomes > kernel.OK) & (outcomes < kernel.NO_VARIATION))
+        return (places[start : start + step] for start in range(0, len(places), step))
 
     def in_doubt(self) -> Array:
         return np.flatnonzero(self.answers.outcomes >= IN_DOUBT)
@@ -59,71 +112,115 @@ class Fits:
     def doubt(self, places: Array) -> None:
         self.answers.outcomes[places[self.answers.outcomes[places] < kernel.NO_VARIATION]] |= IN_DOUBT
 
-    def unscale(self, bases: Array, owners: slice | Array = slice(None)) -> None:
-        """Bring the values from their bases' units to the user's."""
-        n_terms, values = self.model.n_terms, self.answers.values
-        exponents = self.model.exponents(bases)[:, owners]
+    def finish(self, bases: Array, owners: Callable[[], Array] | None = None) -> None:
+        """Choose the collinear columns to leave out, if the details allow, and bring the values to the user's units.
+
+        `owners` gives each fit's basis, unless they have one each or share a single one.
+        """
+        if self.model.levels and len(self.answers.details) > first_measure(
+            self.model.n_slots, self.model.n_terms + 1
+        ):
+            for places in self.collinear():
+                some = self.take(places)
+                leave_out(self.model.selection, some.measures, some.coef, some.stderr, some.sigma)
+                self.replace(places, some)
+        if not self.model.is_scaled(bases):
+            return
+        exponents = self.model.exponents(bases)[:, owners() if owners else slice(None)]
         with np.errstate(over="ignore"):
-            for part in (values[:n_terms], values[n_terms : 2 * n_terms]):
+            for part in (self.coef, self.stderr):
                 np.ldexp(part, exponents[-1] - exponents[1:-1], out=part)
             np.ldexp(self.sigma, exponents[-1] + exponents[0], out=self.sigma)
 
+    def take(self, places: Array) -> Fits:
+        return Fits(self.model, Answers(*(array.take(places, axis=-1) for array in self.answers)))
+
     def replace(self, places: Array, other: Fits, chosen: slice | Array = slice(None)) -> None:
-        self.answers.values[:, places] = other.answers.values[: len(self.answers.values), chosen]
+        """`other` must hold at least as much of each fit."""
         self.answers.outcomes[places] = other.answers.outcomes[chosen]
+        self.answers.values[:, places] = other.answers.values[: len(self.answers.values), chosen]
+        self.answers.details[:, places] = other.answers.details[: len(self.answers.details), chosen]
 
     def refuse_infinite(self, places: Array) -> None:
         self.answers.values[: 2 * self.model.n_terms + kernel.N, places] = np.nan
         self.answers.outcomes[places] = kernel.INFINITE
 
-    def refining(self, bases: Array) -> Array:
-        """These fits' bases, with the combinations that the fits found to be orthogonal.
+    def refined_bases(self) -> Array:
+        """These fits' bases, with the multipliers that residualise their columns.
 
-        Rounded to float64, an exact relation's weights are often exact, and its residual then zero.
+        Rounded to float64, an exact relation's multipliers are often exact, and its residual then zero.
         """
-        weights = self.answers.lessons[: len(self.answers.lessons) // 2]
-        return np.vstack([bases[: 2 * self.model.n_slots], np.where(np.isfinite(weights), weights, 0.0)])
+        highs = np.vstack([self.multipliers(column) for column in range(self.model.n_terms + 1)])
+        return np.vstack(
+            [self.answers.details[: 2 * self.model.n_slots], np.where(np.isfinite(highs), highs, 0.0)]
+        )
 
-    def columns(self) -> dict[str, Any]:
-        """The result's columns from `coef_` to `sigma`, and `status` as places in `STATUSES`."""
-        model, values, status = self.model, self.answers.values, self.answers.outcomes
+    def residualised(self, inputs: Inputs, owners: Array, count: int) -> Array:
+        """The last `count` columns, scaled and weighted, less what the earlier ones explain in each row's fit."""
+        packing = self.model.plain
+        return residualise(packing, inputs.workspace(packing), self.answers.details, owners, count)
+
+    def residuals(self, inputs: Inputs, owners: Array) -> Array:
+        """Each row's response less its fit's value there; NaN if a value is missing, or there is no fit."""
+        scale = self.answers.details[self.model.n_slots + self.model.response + 1]
+        out = np.empty(inputs.n_rows)
+
+        def fill(start: int, stop: int) -> None:
+            own = owners[start:stop]
+            scaled = self.residualised(inputs.take(slice(start, stop)).unweighted(), own, 1)[0]
+            np.divide(scaled, scale.take(own), out=out[start:stop])
+            out[start:stop][self.answers.outcomes.take(own) % IN_DOUBT >= kernel.NO_VARIATION] = np.nan
+
+        fold_range(len(out), fill, lambda *_: None, fewest=CACHED_ROWS // 4, most=CACHED_ROWS)
+        return out
+
+    def statuses(self) -> Array:
+        """As places in `STATUSES`."""
+        status = self.outcomes
+        if self.lacks_error is not None:
+            status[self.lacks_error & (status == kernel.OK)] = STATUSES.index("no robust error")
+        doubted = self.in_doubt()
+        status[doubted[status[doubted] < kernel.NO_VARIATION]] = STATUSES.index("imprecise")
+        return status
+
+    def columns(self, n: Array, p_values: bool) -> dict[str, Array]:
+        """The result's columns from `n` to `status`. This blanks the misleading terms, so it comes last."""
+        model, parts = self.model, {"coef": self.coef, "se": self.stderr}
+        rank = self.rank if p_values else 0
         if model.levels:
-            lacking = np.flatnonzero(status % IN_DOUBT == kernel.NO_BASELINE)
-            for column in model.measured_from_baseline:
-                values[column, lacking] = values[model.n_terms + column, lacking] = np.nan
-        if len(doubted := self.in_doubt()):
-            status, outcomes = status.copy(), status[doubted] - IN_DOUBT
-            status[doubted] = np.where(outcomes < kernel.NO_VARIATION, STATUSES.index("imprecise"), outcomes)
-        names = [*coefficient_columns(model), "r2", "sigma"]
-        return dict(zip(names, values, strict=False)) | {"status": status}
+            misleading = np.ix_(model.measured_from_baseline, self.outcomes == kernel.NO_BASELINE)
+            self.coef[misleading] = self.stderr[misleading] = np.nan
+        if p_values:
+            from scipy import special
+
+            with np.errstate(all="ignore"):
+                parts["t"] = self.coef / self.stderr
+            parts["p"] = 2 * special.stdtr(n - rank if self.df is None else self.df, -np.abs(parts["t"]))
+        terms = {
+            f"{kind}_{name}": values
+            for kind, rows in parts.items()
+            for name, values in zip(model.selection.names, rows, strict=True)
+        }
+        r2 = self.answers.values[2 * model.n_terms + kernel.R2]
+        return {"n": n, **terms, "r2": r2, "sigma": self.sigma, "status": self.statuses()}
 
 
-def coefficient_columns(model: Model) -> list[str]:
-    return [f"{kind}_{name}" for kind in ("coef", "se") for name in model.selection.names]
-
-
-def rules(model: Model, *, borrowed: bool, min_rows: int = 1) -> Rules:
-    """`borrowed` says that the origins are not the fits' own, and that those can be had."""
-    return Rules(PROMISED_ERROR, float(min_rows), borrowed and bool(in_products(model.design.plan)))
-
-
-def work_to_solve(model: Model) -> float:
-    """About how many nanoseconds one fit takes."""
+def solve_on_threads(
+    model: Model, count: int, solve: Callable[[int, int], None], least_piece: int = 8
+) -> None:
     size = model.n_terms + 1
-    return size * size * (2 + 0.2 * size)
+    nanoseconds = size * size * (2 + 0.2 * size)
+    fewest, most = int(LEAST_WORK / nanoseconds) + 8, max(int(MOST_WORK / nanoseconds), least_piece, 8)
+    fold_range(count, solve, lambda *_: None, fewest=fewest, most=most)
 
 
-def solved(model: Model, table: Array, bases: Array, *, borrowed: bool = False, teach: bool = False) -> Fits:
+def solved(model: Model, table: Array, bases: Array, detail: Detail, *, borrowed: bool = False) -> Fits:
     """The fits of a table of summaries, which have a basis each or share a single one."""
-    fits, work = Fits.room_for(model, len(table), first_taught=0 if teach else None), work_to_solve(model)
-    packing, judged = model.packing(bases), rules(model, borrowed=borrowed)
-    fold_range(
-        len(table),
-        lambda start, stop: kernel.solve_table(packing, judged, table, bases, fits.answers, start, stop),
-        lambda *_: None,
-        fewest=int(LEAST_WORK / work) + 8,
-        most=int(MOST_WORK / work) + 8,
-    )
-    if model.is_scaled(bases):
-        fits.unscale(bases)
+    fits = Fits.room_for(model, len(table), detail)
+    job = Job(model.packing(bases), model.rules(borrowed=borrowed), bases, fits.answers)
+    solve_on_threads(model, len(table), lambda start, stop: kernel.solve_table(job, table, start, stop))
+    fits.finish(bases)
+    for places in fits.collinear() if model.levels and detail is not Detail.ALL else ():
+        own = bases if bases.shape[1] == 1 else bases.take(places, axis=1)
+        fits.replace(places, solved(model, table[places], own, Detail.ALL, borrowed=borrowed))
     return fits

@@ -3,40 +3,82 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
 from fitline.forking import require_polars
-from fitline.kernels.groups import COPIES, add_summaries, sum_groups
+from fitline.kernels.groups import COPIES, add_summaries, added_up, sum_groups
+from fitline.kernels.keyed import KeyedSums
+from fitline.kernels.lane_solve import INFINITE
 from fitline.kernels.packed import FAINT_ENTRY, summaries, writable
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
 from fitline.many.batched import Model, without_infinities
-from fitline.many.fits import Fits, solved
-from fitline.many.keys import Keyed, numbered, places_among
-from fitline.many.refinement import Piece, SharedBasis, added_up, model_of, settle
+from fitline.many.fits import Detail, Fits, solved
+from fitline.many.keys import numbered, places_among, united
+from fitline.many.passes import Piece, Rereading, SharedBasis, model_of
+from fitline.many.refinement import refine
 from fitline.moments.design import Design
 from fitline.moments.reading import CACHED_ROWS, LEAST_WORK, Reading, Recipe
 from fitline.moments.rows import Rows
+from fitline.moments.summary import data_changed
 from fitline.sources import Batch, Role, Source
+
+T = TypeVar("T")
 
 PIECE_ROWS = 4 * CACHED_ROWS
 FEW_GROUPS = 32
 
 
 class Summary(NamedTuple):
-    sums: Keyed
+    sums: KeyedSums
     roundoff: tuple[float, ...]
 
     def merge(self, later: Summary) -> Summary:
         return Summary(self.sums.merge(later.sums), tuple(map(max, self.roundoff, later.roundoff)))
 
 
-def fit_each_group(source: Source, design: Design, by: Mapping[str, Role]) -> tuple[pl.DataFrame, Fits]:
-    """The sorted keys, and their fits."""
+@dataclass
+class Groups(Rereading):
+    model: Model
+    reading: Reading
+    by: list[str]
+    keys: pl.DataFrame  # sorted, with a row for each fit
+
+    def fold_batches(
+        self, chosen: Array, summarise: Callable[[Iterable[Piece]], T], merge: Callable[[T, T], T]
+    ) -> T:
+        require_polars()
+        recipe, by, model, known = self.reading.recipe, self.by, self.model, self.keys[chosen]
+        return self.reading.source.fold(
+            self.reading.wanted, lambda batch: summarise(_pieces(recipe, by, model, known, batch)), merge
+        )
+
+    def residuals(self, fits: Fits) -> dict[str, Array]:
+        """The columns `residual` and `status`, with a row for each row of the data."""
+        statuses, has_infinities = fits.statuses(), (fits.outcomes == INFINITE).any()
+        parts = []
+        for batch in self.reading.source.batches(self.reading.wanted):
+            owners = _owners(batch, self.by, self.keys)
+            if owners.min(initial=0) < 0:
+                raise data_changed()
+            rows = self.reading.recipe.rows(batch)
+            inputs = self.model.inputs(without_infinities(rows)[0] if has_infinities else rows)
+            residuals = fits.residuals(inputs, owners)
+            if inputs.multipliers:  # a row of weight 0 is in no fit
+                residuals[~inputs.used()] = np.nan
+            parts.append((residuals, statuses.take(owners)))
+        residuals, own = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        return {"residual": residuals, "status": own}
+
+
+def fit_each_group(
+    source: Source, design: Design, by: Mapping[str, Role], detail: Detail
+) -> tuple[Fits, Groups]:
     model = model_of(source, design)
     reading, shared = Reading.of(source, design, model.levels, also=by), SharedBasis.of(model, source)
     recipe, names = reading.recipe, list(by)
@@ -46,18 +88,11 @@ def fit_each_group(source: Source, design: Design, by: Mapping[str, Role]) -> tu
     keys, table = summary.sums.gathered()
     if not model.levels:
         model = Model.numeric(design, summary.roundoff)
-    fits = solved(model, writable(table), shared.basis, borrowed=source.rereadable)
-
-    def revisit(chosen: Array, summarise: Callable[[Iterable[Piece]], Keyed]) -> Keyed:
-        require_polars()
-        known = keys[chosen]
-        return source.fold(
-            reading.wanted, lambda batch: summarise(_pieces(recipe, names, model, known, batch)), Keyed.merge
-        )
-
+    fits = solved(model, writable(table), shared.basis, detail, borrowed=source.rereadable)
+    groups = Groups(model, reading, names, keys)
     if source.rereadable:
-        settle(fits, fits.in_doubt(), revisit)
-    return keys, fits
+        refine(fits, groups)
+    return fits, groups
 
 
 def _summarise(recipe: Recipe, names: list[str], shared: SharedBasis, batch: Batch) -> Summary:
@@ -74,18 +109,19 @@ def _summarise(recipe: Recipe, names: list[str], shared: SharedBasis, batch: Bat
             _add_rows(
                 model, recipe.rows(batch.slice(start, stop)), codes[start:stop], shared.basis, table, spacing
             )
-        return reduce(add, np.split(table, COPIES)) if spacing else table
-
-    def add(table: Array, more: Array) -> Array:
-        add_summaries(table, np.arange(len(table), dtype=np.int32), more)
-        return table
+        return reduce(add_summaries, np.split(table, COPIES)) if spacing else table
 
     # Each thread has a table of its own, which its rows must repay.
     fewest = max(int(LEAST_WORK / model.plain.width), 2 * len(keys))
     table = fold_range(
-        batch.n_rows, sum_share, add, fewest=fewest, most=max(batch.n_rows, 1), threaded=batch.threaded
+        batch.n_rows,
+        sum_share,
+        add_summaries,
+        fewest=fewest,
+        most=max(batch.n_rows, 1),
+        threaded=batch.threaded,
     )
-    return Summary(Keyed(((keys, table),), added_up), recipe.rows(batch.slice(0, 0)).roundoff())
+    return Summary(KeyedSums(((keys, table),), added_up, united), recipe.rows(batch.slice(0, 0)).roundoff())
 
 
 def _add_rows(model: Model, rows: Rows, codes: Array, basis: Array, table: Array, spacing: int) -> None:
@@ -101,16 +137,20 @@ def _add_rows(model: Model, rows: Rows, codes: Array, basis: Array, table: Array
         raise rows.missing_value()
 
 
-def _pieces(
-    recipe: Recipe, names: list[str], model: Model, known: pl.DataFrame, batch: Batch
-) -> Iterator[Piece]:
+def _owners(batch: Batch, by: list[str], known: pl.DataFrame) -> Array:
+    """The place of each row's key among the `known` ones, or -1."""
     if not batch.n_rows:
-        return
-    codes, keys = numbered([batch.columns[name] for name in names], batch.threaded)
-    places = places_among(known, keys)
-    step = max(PIECE_ROWS, 4 * len(known))
+        return np.empty(0, np.int32)
+    codes, keys = numbered([batch.columns[name] for name in by], batch.threaded)
+    return codes if keys.equals(known) else places_among(known, keys).take(codes)
+
+
+def _pieces(
+    recipe: Recipe, by: list[str], model: Model, known: pl.DataFrame, batch: Batch
+) -> Iterator[Piece]:
+    owners, step = _owners(batch, by, known), max(CACHED_ROWS, 4 * len(known))
     for start in range(0, batch.n_rows, step):
-        owners = places[codes[start : start + step]]
-        if len(chosen := np.flatnonzero(owners >= 0)):
-            rows = recipe.rows(batch.slice(start, start + len(owners)))
-            yield model.inputs(without_infinities(rows)[0]).take(chosen), owners[chosen]
+        own = owners[start : start + step]
+        if (wanted := own >= 0).any():
+            chosen = slice(None) if wanted.all() else np.flatnonzero(wanted)
+            yield Piece.of(model, recipe.rows(batch.slice(start, start + len(own))), chosen, own[chosen])

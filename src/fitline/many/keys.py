@@ -1,10 +1,9 @@
-"""Numbering rows by their keys, in the keys' order with a missing key last, and merging what is kept by key."""
+"""Numbering rows by their keys, in the keys' order with a missing key last."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,12 +35,12 @@ def _combined(parts: Sequence[tuple[Array, pl.Series]], threaded: bool) -> Numbe
     codes, keys = parts[0][0], [parts[0][1]]
     for more_codes, more in parts[1:]:
         count = max(len(more), 1)
-        pairs, codes = _distinct(codes.astype(np.int64) * count + more_codes, threaded)
+        pairs, codes = distinct_values(codes.astype(np.int64) * count + more_codes, threaded)
         keys = [*(key.gather(pairs // count) for key in keys), more.gather(pairs % count)]
     return Numbered(codes, pl.DataFrame({str(place): key for place, key in enumerate(keys)}))
 
 
-def _distinct(values: Array, threaded: bool) -> tuple[Array, Array]:
+def distinct_values(values: Array, threaded: bool) -> tuple[Array, Array]:
     """The sorted distinct values and each row's place among them, by direct addressing where that is cheap."""
     count = len(values)
     if count < FEW_ROWS:
@@ -86,7 +85,7 @@ def _of_column(column: Column | pl.Series, threaded: bool) -> tuple[Array, pl.Se
     if isinstance(column, pl.Series):
         return _of_series(column, threaded)
     if isinstance(column, Labels):
-        used, codes = _distinct(column.codes, threaded)
+        used, codes = distinct_values(column.codes, threaded)
         levels = (*column.levels, None)
         ranks, keys = _of_series(_series_of_levels([levels[code] for code in used.tolist()]), threaded)
         return _looked_up(ranks, codes, threaded), keys
@@ -94,11 +93,11 @@ def _of_column(column: Column | pl.Series, threaded: bool) -> tuple[Array, pl.Se
     if values.dtype.kind == "f":
         missing = np.isnan(values)
     if missing is None or not missing.any():
-        distinct, codes = _distinct(values, threaded)
+        distinct, codes = distinct_values(values, threaded)
         return codes, series_of_numbers(distinct, column.ticks_per_day)
     require_polars()
     codes = np.empty(len(values), np.int32)
-    distinct, codes[~missing] = _distinct(values[~missing], threaded)
+    distinct, codes[~missing] = distinct_values(values[~missing], threaded)
     codes[missing] = len(distinct)
     return codes, series_of_numbers(distinct, column.ticks_per_day).extend_constant(None, 1)
 
@@ -159,29 +158,3 @@ def places_among(known: pl.DataFrame, keys: pl.DataFrame) -> Array:
         known.with_row_index("place"), known.columns, "left", nulls_equal=True, maintain_order="left"
     )
     return found["place"].cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
-
-
-@dataclass(frozen=True)
-class Keyed:
-    """Tables with a row for each of their keys. A key may stand in several until they are gathered.
-
-    `combine` makes one table of so many rows from the others, given the places of their rows in it.
-    """
-
-    parts: tuple[tuple[pl.DataFrame, Array], ...]
-    combine: Callable[[int, Sequence[tuple[Array, Array]]], Array]
-
-    def merge(self, later: Keyed) -> Keyed:
-        merged = Keyed(self.parts + later.parts, self.combine)
-        # Gathering only when the later tables outgrow the first keeps the total work linear.
-        sizes = [len(table) + 64 for _, table in merged.parts]
-        return Keyed((merged.gathered(),), self.combine) if sum(sizes) > 3 * sizes[0] else merged
-
-    def gathered(self) -> tuple[pl.DataFrame, Array]:
-        parts = [part for part in self.parts if len(part[1])] or self.parts[:1]
-        if len(parts) == 1:
-            return parts[0]
-        keys, places = united([keys for keys, _ in parts])
-        return keys, self.combine(
-            len(keys), [(own, part[1]) for own, part in zip(places, parts, strict=True)]
-        )

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass
+from functools import partial, reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,12 +16,12 @@ from fitline.kernels.responses import sum_responses
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
 from fitline.many.batched import Model
-from fitline.many.fits import Fits, solved
-from fitline.many.keys import Keyed
-from fitline.many.refinement import Piece, SharedBasis, model_of, settle
+from fitline.many.fits import Detail, Fits, solved
+from fitline.many.passes import Piece, Rereading, SharedBasis, model_of
+from fitline.many.refinement import refine
 from fitline.moments.design import Design
 from fitline.moments.reading import CACHED_ROWS, LEAST_WORK, MOST_WORK, Reading, Recipe
-from fitline.moments.rows import as_floats
+from fitline.moments.rows import Rows, as_floats
 from fitline.moments.summary import summarise
 from fitline.sources import Batch, Numbers, Role, Source
 
@@ -42,17 +42,26 @@ class Responses:
     def __len__(self) -> int:
         return len(self.columns) if self.matrix is None else self.matrix.shape[1]
 
-    def of(self, batch: Batch, start: int) -> Block:
+    def of(self, batch: Batch, start: int) -> ResponseValues:
         if self.matrix is not None:
-            return Block([], self.matrix[start : start + batch.n_rows])
-        return Block([batch.columns[name] for name in self.columns], None)  # type: ignore[misc]
+            return ResponseValues([], self.matrix[start : start + batch.n_rows])
+        return ResponseValues([batch.columns[name] for name in self.columns], None)  # type: ignore[misc]
+
+    def beside(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, ResponseValues]]:
+        start = 0
+        for batch in batches:
+            yield batch, self.of(batch, start)
+            start += batch.n_rows
 
 
-class Block(NamedTuple):
+class ResponseValues(NamedTuple):
     """The responses in one batch."""
 
     columns: list[Numbers]
     matrix: Array | None
+
+    def column(self, place: int) -> Numbers:
+        return self.columns[place] if self.matrix is None else Numbers(self.matrix[:, place])
 
     def floats(self, start: int, stop: int) -> Array:
         if self.matrix is not None:
@@ -83,6 +92,13 @@ class Block(NamedTuple):
             )
 
 
+def missing_response(place: int, where: str) -> DataError:
+    return DataError(
+        f"Response {place} (counting from 0) is missing in {where}. Fill it in, or leave such rows out with "
+        'missing="drop".'
+    )
+
+
 def _too_large(values: Array) -> Array | bool:
     if values.dtype.kind not in "iu" or values.itemsize < 8:
         return False
@@ -95,56 +111,56 @@ class Summary(NamedTuple):
     rounded: Array
 
     def merge(self, later: Summary) -> Summary:
-        table = self.table.copy()
-        add_summaries(table, np.arange(len(table), dtype=np.int32), writable(later.table))
-        return Summary(
-            table, tuple(map(max, self.roundoff, later.roundoff)), np.union1d(self.rounded, later.rounded)
+        table, roundoff = (
+            add_summaries(self.table.copy(), later.table),
+            map(max, self.roundoff, later.roundoff),
+        )
+        return Summary(table, tuple(roundoff), np.union1d(self.rounded, later.rounded))
+
+
+@dataclass
+class _ResponseRows(Rereading):
+    model: Model
+    reading: Reading
+    responses: Responses
+
+    def __post_init__(self) -> None:
+        source = self.reading.source
+        if source.in_memory and source.n_rows:
+            self.at_a_time = 2 * COPIED_VALUES // source.n_rows + 1
+
+    def fold_values(self, summarise: Callable[[Batch, ResponseValues], T], merge: Callable[[T, T], T]) -> T:
+        source, wanted, responses = self.reading.source, self.reading.wanted, self.responses
+        if responses.matrix is None:
+            return source.fold(wanted, lambda batch: summarise(batch, responses.of(batch, 0)), merge)
+        return reduce(merge, (summarise(*pair) for pair in responses.beside(source.batches(wanted))))
+
+    def fold_batches(
+        self, chosen: Array, summarise: Callable[[Iterable[Piece]], T], merge: Callable[[T, T], T]
+    ) -> T:
+        recipe, model = self.reading.recipe, self.model
+        return self.fold_values(
+            lambda batch, values: summarise(_pieces(model, recipe.rows(batch), values, chosen)), merge
         )
 
 
-def fit_each_response(source: Source, design: Design, responses: Responses) -> Fits:
-    """The design's own response is a column of ones, which stands in for each of the real ones."""
+def fit_each_response(
+    source: Source, design: Design, responses: Responses, detail: Detail
+) -> tuple[Fits, Rereading]:
+    """The design's own response is a column of ones, which holds the place of each real one."""
     model = model_of(source, design)
     reading = Reading.of(source, design, model.levels, also=responses.columns)
-    recipe, shared = reading.recipe, SharedBasis.of(model, source)
-
-    def fold(summarise_batch: Callable[[Batch, Block], T], merge: Callable[[T, T], T]) -> T:
-        if responses.matrix is None:
-            return source.fold(
-                reading.wanted, lambda batch: summarise_batch(batch, responses.of(batch, 0)), merge
-            )
-        return reduce(
-            merge, (summarise_batch(*pair) for pair in _beside(source.batches(reading.wanted), responses))
-        )
-
-    summary = fold(
-        lambda batch, block: _summarise(recipe, shared, len(responses), batch, block), Summary.merge
-    )
+    rows, shared = _ResponseRows(model, reading, responses), SharedBasis.of(model, source)
+    summary = rows.fold_values(partial(_summarise, reading.recipe, shared, len(responses)), Summary.merge)
     if not model.levels:
         model = Model.numeric(design, summary.roundoff)
     fits = solved(
-        model,
-        writable(summary.table),
-        _leaving_response(shared),
-        borrowed=source.rereadable,
+        model, writable(summary.table), _leaving_response(shared), detail, borrowed=source.rereadable
     )
     fits.doubt(summary.rounded)
-
-    def revisit(chosen: Array, summarise_pieces: Callable[[Iterable[Piece]], Keyed]) -> Keyed:
-        return fold(
-            lambda batch, block: summarise_pieces(_pieces(recipe, model, chosen, batch, block)), Keyed.merge
-        )
-
     if source.rereadable:
-        settle(fits, fits.in_doubt(), revisit)
-    return fits
-
-
-def _beside(batches: Iterable[Batch], responses: Responses) -> Iterator[tuple[Batch, Block]]:
-    start = 0
-    for batch in batches:
-        yield batch, responses.of(batch, start)
-        start += batch.n_rows
+        refine(fits, rows)
+    return fits, rows
 
 
 def _leaving_response(shared: SharedBasis) -> Array:
@@ -153,7 +169,9 @@ def _leaving_response(shared: SharedBasis) -> Array:
     return basis
 
 
-def _summarise(recipe: Recipe, shared: SharedBasis, count: int, batch: Batch, block: Block) -> Summary:
+def _summarise(
+    recipe: Recipe, shared: SharedBasis, count: int, batch: Batch, responses: ResponseValues
+) -> Summary:
     model, rows = shared.model, recipe.rows(batch)
     summarise(rows)  # A bad value in the design would spoil every fit, so it is refused.
     inputs, packing = model.inputs(rows), model.plain
@@ -161,19 +179,16 @@ def _summarise(recipe: Recipe, shared: SharedBasis, count: int, batch: Batch, bl
     table, basis = summaries(count, packing.width), _leaving_response(shared)
 
     def sum_piece(start: int, stop: int) -> None:
-        values, own = block.floats(start, stop), table[start:stop]
+        values, own = responses.floats(start, stop), table[start:stop]
         sum_responses(packing, inputs.workspace(packing), basis, values, own)
         odd = np.flatnonzero(~np.isfinite(own).all(axis=1))
         own[odd[np.isinf(values[:, odd]).any(axis=0)], FAINT_ENTRY] = np.nan
         if model.design.missing == "raise" and (gaps := np.isnan(values)).any():
             row, place = np.argwhere(gaps)[0].tolist()
-            raise DataError(
-                f"Response {start + place} (counting from 0) is missing in {batch.locate(row)}. Fill it in, or "
-                'leave such rows out with missing="drop".'
-            )
+            raise missing_response(start + place, batch.locate(row))
 
     work = (batch.n_rows + 1) * packing.size / 4
-    is_copied = block.matrix is None or block.matrix.dtype != np.float64
+    is_copied = responses.matrix is None or responses.matrix.dtype != np.float64
     most = COPIED_VALUES // (batch.n_rows + 1) if is_copied else int(MOST_WORK / work)
     fold_range(
         count,
@@ -183,17 +198,17 @@ def _summarise(recipe: Recipe, shared: SharedBasis, count: int, batch: Batch, bl
         most=max(most, 64),
         threaded=batch.threaded,
     )
-    return Summary(table, rows.roundoff(), block.rounded())
+    return Summary(table, rows.roundoff(), responses.rounded())
 
 
-def _pieces(recipe: Recipe, model: Model, chosen: Array, batch: Batch, block: Block) -> Iterator[Piece]:
+def _pieces(model: Model, rows: Rows, values: ResponseValues, chosen: Array) -> Iterator[Piece]:
     """The chosen responses as groups of rows, each with a copy of the design."""
-    inputs, step = model.inputs(recipe.rows(batch)), 4 * CACHED_ROWS // (batch.n_rows + 1) + 1
+    step = CACHED_ROWS // (rows.n_rows + 1) + 1
     for start in range(0, len(chosen), step):
-        for values, order in block.stacked(chosen[start : start + step]):
-            piece = inputs.take(np.tile(np.arange(batch.n_rows), len(order))).with_variable(
-                model.response, values
+        for stack, order in values.stacked(chosen[start : start + step]):
+            copies, owners = (
+                np.tile(np.arange(rows.n_rows), len(order)),
+                np.repeat(start + order, rows.n_rows),
             )
-            if values.missing is not None:
-                piece = replace(piece, marks=[*piece.marks, -values.missing.view(np.int8)])
-            yield piece, np.repeat(start + order, batch.n_rows)
+            piece = Piece.of(model, rows, copies, owners)
+            yield piece._replace(inputs=piece.inputs.with_response(model.response, stack))
