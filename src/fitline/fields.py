@@ -23,6 +23,9 @@ class Fields:
         if not holds:
             raise ModelFileError(f"{self._where}{key} must {rule}")
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._document
+
     def has(self, key: str) -> bool:
         self.require(key in self._document, key, "be present")
         return self._document[key] is not None

@@ -22,13 +22,11 @@ DAY = 20_091  # 2025-01-03
         (1.0, float("nan"), 3.0),
         [Decimal(1), Decimal("NaN"), Fraction(3)],
         [np.int8(1), pd.NA, 3],
-        ["1", "N/A", " 3 "],
         [1, "", "3"],
         np.array([1, np.nan, 3], np.float16),
         np.array([1, np.nan, 3], np.longdouble),
         np.array([1, np.nan, 3], ">f8"),
         np.array([[1], [np.nan], [3]]),
-        np.array([b"1", b"NA", b"3"]),
         np.ma.array([1, 2, 3], mask=[0, 1, 0]),
         np.ma.array([1.0, 2, 3], mask=[0, 1, 0]),
         np.array([24, "NaT", 72], "m8[h]"),
@@ -37,8 +35,6 @@ DAY = 20_091  # 2025-01-03
         pd.Series([1, None, 3], dtype="Float32"),
         pd.Series([1, None, 3], dtype="int64[pyarrow]"),
         pd.Series([1, np.nan, 3], dtype="Sparse[float]"),
-        pd.Series(["1", None, "3"]),
-        pd.Series(["1", None, "3"], dtype="string[python]"),
         pd.to_timedelta([1, None, 3], unit="D"),
         pl.Series([1, None, 3]),
         pl.Series([1, None, 3], dtype=pl.Int128),
@@ -54,6 +50,20 @@ def test_every_container_gives_the_same_numbers_and_labels(values):
     assert cells(labels) == [1, None, 3]
     assert labels.codes.dtype == np.int32
     assert {type(level) for level in labels.levels} == {int}
+
+
+@pytest.mark.parametrize(
+    ("values", "gap"),
+    [
+        (["1", "N/A", " 3 "], "N/A"),
+        (np.array([b"1", b"NA", b"3"]), "NA"),
+        (pd.Series(["1", None, "3"]), None),
+        (pd.Series(["1", None, "3"], dtype="string[python]"), None),
+    ],
+)
+def test_stored_text_is_read_as_numbers_but_stays_text_as_labels(values, gap):
+    assert cells(to_column(values, "x")) == [1, None, 3]
+    assert cells(to_column(values, "x", "label")) == ["1", gap, "3"]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +93,8 @@ def test_dates_are_days_since_1970_utc(values):
     column = to_column(values, "when")
     assert column.ticks_per_day
     assert cells(column) == [DAY, None]
-    assert cells(to_column(values, "when", "label")) == ["2025-01-03", None]
+    is_text = isinstance(values[0], str)
+    assert cells(to_column(values, "when", "label")) == (values if is_text else ["2025-01-03", None])
 
 
 @pytest.mark.parametrize(

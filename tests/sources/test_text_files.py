@@ -83,9 +83,9 @@ def test_labels_are_trimmed_and_can_be_missing(opened):
     assert read(opened("g,y\na ,1\nNA,2\nNone,3\n,4\na,5\n"))["g"] == ["a", None, "None", None, "a"]
 
 
-def test_other_columns_or_an_option_settle_a_mark(opened):
-    assert read(opened("x;y\n1.234;1,5\n2.345;2\n"))["x"] == [1234, 2345]
-    assert read(opened("x;y\n1.234;1.5\n2.345;2\n"))["x"] == [1.234, 2.345]
+def test_the_separator_or_an_option_settles_a_mark(opened):
+    assert read(opened("x;y\n1,234;1,5\n2,345;2\n"))["x"] == [1.234, 2.345]
+    assert read(opened('x,y\n"1,234",1.5\n"2,345",2\n'))["x"] == [1234, 2345]
     assert read(opened("x;y\n1.234;1\n", decimal=","))["x"] == [1234]
     assert read(opened("d,y\n01/02/1970,1\n", dates="mdy"))["d"] == [1]
 
@@ -101,8 +101,11 @@ def test_other_columns_or_an_option_settle_a_mark(opened):
         ("x,y\n1,2\n3,4\n7.O,", "'7.O' at line 4"),
         ("x,y\n1.O,2\n3,4\n5,6\n", "'1.O' at line 2"),
         ('x,y\n1,2\n3,4\n5,"6\n7,8\n', "line 4 .*quotes"),
-        ('g,y\n"a\nb",1\n\nc,2\nd,?!\n', r"'\?!' at line 6"),
+        ('g,y\n"a\nb",1\n\nc,2\nd,?x\n', r"'\?x' at line 6"),
         ("x;y\n1.234;1\n2.345;2\n", "--decimal ,"),
+        ("x;y\n1.234;1,5\n2.345;2\n", "--decimal ,"),
+        ("x;y\n1,234;1.5\n2,345;2\n", "--decimal ,"),
+        ('x,y\n1.234,"1,5"\n2.345,2\n', "--decimal ,"),
         (bytes(range(256)), "not text"),
         (gzip.compress(b"x,y\n1,2\n" * 99, mtime=0)[:-9], "cut-off gzip"),
     ],

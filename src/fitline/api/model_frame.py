@@ -7,12 +7,13 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from fitline.api.verbs import checked
-from fitline.errors import FitlineError, FormulaError
-from fitline.formula import Plan, bind, match_name, parse, plan_of_columns
+from fitline.errors import DataError, FitlineError, FormulaError
+from fitline.formula import Plan, bind, match_name, parse, plan_of_columns, quote
+from fitline.formula.binding import bare_columns
 from fitline.formula.degree import with_degree
 from fitline.moments.design import Design, shared_design
 from fitline.options import FitOptions
-from fitline.sources import Source, from_arrays, open_source, with_columns
+from fitline.sources import Kind, Source, from_arrays, open_source, with_columns
 from fitline.sources.options import check_options
 
 
@@ -35,8 +36,10 @@ def model_frame(x: Any, y: Any, data: Any, options: FitOptions, keys: Collection
         named = [*keys, *(values for values in per_row.values() if isinstance(values, str))]
         source = open_source(_data_of(y, data), mentioned=(*formula.mentioned, *named), **reading)
         exclude = [*source.row_labels, *(match_name(name, source.names) for name in named)]
-        plan = _with_options(
-            bind(formula, source.names, source.kind, exclude=exclude), source, degree, intercept
+        plan = bind(formula, source.names, source.kind, exclude=exclude)
+        plan, bare = (
+            _with_options(plan, source, degree, intercept),
+            bare_columns(formula, source.names, exclude=exclude),
         )
     else:
         if y is None or data is not None or isinstance(y, str | os.PathLike):
@@ -44,23 +47,37 @@ def model_frame(x: Any, y: Any, data: Any, options: FitOptions, keys: Collection
         if reading:
             check_options(reading)
         source = from_arrays(x, y, options=reading)
-        predictors = source.names[:-1]
-        plan = plan_of_columns(
-            predictors, tuple(map(source.kind, predictors)), source.names[-1], degree, intercept
-        )
-    kinds = tuple(map(source.kind, plan.columns))
-    if not per_row:
-        return Opened(source, shared_design(plan, kinds, None, None, (), missing))
+        bare = source.names[:-1]
+        plan = plan_of_columns(bare, tuple(map(source.kind, bare)), source.names[-1], degree, intercept)
     names = {
         key: match_name(values, source.names) if isinstance(values, str) else key
         for key, values in per_row.items()
     }
-    source = with_columns(
-        source, {key: values for key, values in per_row.items() if not isinstance(values, str)}
+    if per_row:
+        source = with_columns(source, {key: v for key, v in per_row.items() if not isinstance(v, str)})
+    types = {name: source.column_type(name) for name in (*plan.columns, *names.values())}
+    for name in bare:
+        if name in types and types[name].labels == "text" and (cell := source.code_like_cell(name)):
+            raise _two_meanings(name, cell, types[name].kind, isinstance(x, str))
+    design = shared_design(
+        plan,
+        tuple([types[name].kind for name in plan.columns]),
+        names.get("(weights)"),
+        names.get("(counts)"),
+        tuple([name for key, name in names.items() if key.startswith("(cluster")]),
+        missing,
+        schema=tuple(types.items()),
+        # Arrays' columns have no names to give, and a matrix's are slow to search.
+        incomplete=() if source.named else None,
     )
-    clusters = tuple(name for key, name in names.items() if key.startswith("(cluster"))
-    return Opened(
-        source, shared_design(plan, kinds, names.get("(weights)"), names.get("(counts)"), clusters, missing)
+    return Opened(source, design)
+
+
+def _two_meanings(name: str, cell: str, kind: Kind, has_formula: bool) -> DataError:
+    written, where = quote(name), "" if has_formula else " in a formula, or convert the column first"
+    return DataError(
+        f"Column {name!r} is stored as text, with values such as {cell!r}, which may be categories or {kind}s. "
+        f"Write C({written}) for an effect of each, or I({written}) for one slope{where}."
     )
 
 

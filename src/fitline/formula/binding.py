@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from numbers import Integral
 
 from fitline.errors import FormulaError
@@ -27,6 +27,11 @@ class _Draft:
     expansion: Expansion
     predictor_columns: tuple[str, ...]
 
+    @cached_property
+    def bare_columns(self) -> tuple[str, ...]:
+        used = {atom for product in self.expansion.products for atom in product}
+        return columns_of(a.expression for a in self.expansion.atoms if isinstance(a, Column) and a in used)
+
 
 def bind(
     formula: Formula, names: Sequence[str], kind: Callable[[str], str], *, exclude: Collection[str] = ()
@@ -41,6 +46,11 @@ def bind(
     """
     draft = _draft(formula.text, tuple(names), frozenset(exclude))
     return _cached_plan(draft, tuple(map(kind, draft.predictor_columns)))
+
+
+def bare_columns(formula: Formula, names: Sequence[str], *, exclude: Collection[str] = ()) -> tuple[str, ...]:
+    """The predictors that are only named, so that their data decides whether they are numbers or categories."""
+    return _draft(formula.text, tuple(names), frozenset(exclude)).bare_columns
 
 
 def check_degree(degree: int) -> None:

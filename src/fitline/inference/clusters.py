@@ -1,35 +1,57 @@
-"""Telling clusters apart across batches, whatever type their labels have."""
+"""Telling clusters apart across batches and workers, whatever type their labels have in each."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from fitline.kernels.vector import Array
-from fitline.sources import Column, Labels
+from fitline.sources import Column, Labels, Numbers
+from fitline.sources.text.spelling import plain_value
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def cluster_keys(columns: list[Column]) -> list[Array]:
     """A 64-bit key for each row's cluster, the same in any batch; for two columns, also one for their pairs."""
-    keys = list(map(_keys, columns))
+    keys = [_of_labels(column) if isinstance(column, Labels) else _of_numbers(column) for column in columns]
     return keys if len(keys) == 1 else [*keys, _scrambled(_scrambled(keys[0]) + keys[1])]
 
 
-def _keys(column: Column) -> Array:
-    if isinstance(column, Labels):
-        import polars as pl
+def _of_labels(column: Labels) -> Array:
+    """The label "7" has the key of the number 7, since another batch may hold it as one."""
+    codes, places = np.unique(column.codes, return_inverse=True)
+    texts = [str(column.levels[code]) for code in codes.tolist()]
+    keys = _hashed(texts)
+    for place, text in enumerate(texts):
+        if (
+            text[0] in "-0123456789"
+            and str(value := plain_value(text)) == text
+            and not isinstance(value, str)
+        ):
+            keys[place] = value % 2**64 if isinstance(value, int) else np.float64(value).view(np.uint64)
+    return keys[places]
 
-        codes, places = np.unique(column.codes, return_inverse=True)
-        return (
-            pl.Series([str(column.levels[code]) for code in codes.tolist()], dtype=pl.String)
-            .hash()
-            .to_numpy()[places]
-        )
-    if column.values.dtype.kind != "f":
-        return column.values.astype(np.uint64)
-    # A file's batches may hold the same whole number as an integer or as a float.
-    values = column.values.astype(np.float64)
+
+def _hashed(texts: list[str]) -> Array:
+    """The sum of a scrambled word for each character and its place. polars' hash differs between its versions."""
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    starts = np.cumsum(lengths) - lengths
+    characters = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<u4").astype(np.uint64)
+    places = (np.arange(1, len(characters) + 1) - np.repeat(starts, lengths)).astype(np.uint64)
+    return np.add.reduceat(_scrambled(_scrambled(places << np.uint64(21) | characters)), starts)
+
+
+def _of_numbers(column: Numbers) -> Array:
+    values = column.values
+    if column.ticks_per_day:  # whatever the unit: the day, and the nanosecond within it
+        days, ticks = np.divmod(values.astype(np.int64), column.ticks_per_day)
+        nanoseconds = ticks * (86_400 * 10**9 // column.ticks_per_day)
+        return _scrambled(days.view(np.uint64)) + nanoseconds.view(np.uint64)
+    if values.dtype.kind != "f":
+        return values.astype(np.uint64)
+    if values.dtype == np.float32:  # by way of its shortest spelling, 0.1 is the same at either width
+        distinct, places = np.unique(values, return_inverse=True)
+        values = np.where(distinct % 1 == 0, distinct, distinct.astype(str).astype(np.float64))[places]
     whole = (np.floor(values) == values) & (np.abs(values) < 2.0**63)
     return np.where(whole, np.where(whole, values, 0).astype(np.int64), values.view(np.int64)).view(np.uint64)
 

@@ -64,8 +64,10 @@ def with_keys(source: Source, data: Source | None, by: Sequence[Any]) -> tuple[S
     for place, given in enumerate(by, 1):
         name, values = own_values(given, data, "group" if len(by) == 1 else f"group{place}")
         if values is None:
-            # Only as labels do the codes 007 and 7 stay apart.
-            keys.append(Key(name, name, "date" if source.kind(name) == "date" else "label"))
+            # Only as labels do the codes 007 and 7 stay apart, and only a text file's dates are dates unasked.
+            known = source.column_type(name)
+            is_date = known.kind == "date" and (known.from_file or known.labels != "text")
+            keys.append(Key(name, name, "date" if is_date else "label"))
             continue
         column = f"(by {place})"
         if is_dask(values):

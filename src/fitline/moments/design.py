@@ -1,15 +1,17 @@
-"""What a fit reads from each row: a formula's plan, the kinds of its columns, and the weights."""
+"""What a fit reads from each row: a formula's plan, the schema of its columns, and the weights."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Literal, TypeAlias
 
 from fitline.formula import Expression, Plan
-from fitline.sources import Kind, Level, Role
+from fitline.options import Missing
+from fitline.sources import Kind, Level, Request, Role, Schema, Wanted
+from fitline.sources.schema import merged_schema
 
-Missing: TypeAlias = Literal["drop", "raise"]
+__all__ = ["Design", "Missing", "shared_design"]
 
 
 @dataclass(frozen=True)
@@ -23,20 +25,18 @@ class Design:
     classes: tuple[Level, Level] | None = None  # the labels that a response codes as 0 and 1
     # If not, a row with a negative weight or an undefined transform is made infinite, and spoils only its own fits.
     refuses_rows: bool = True
+    schema: Schema = ()  # how the cells are read; a column without an entry is left to its source
     notes: tuple[str, ...] = ()  # what the source had to say of its rows
     incomplete: tuple[str, ...] | None = None  # the columns seen to have missing values, if that is tracked
 
     def merged(self, later: Design) -> Design:
         """This design, with what was found in later rows too."""
-        if later is self:
-            return self
-        incomplete = self.incomplete
-        if incomplete is not None and later.incomplete:
-            incomplete = tuple(name for name in self.roles if name in (*incomplete, *later.incomplete))
-        notes = tuple(dict.fromkeys(self.notes + later.notes))
-        if (notes, incomplete) == (self.notes, self.incomplete):
-            return self
-        return replace(self, notes=notes, incomplete=incomplete)
+        return self if later is self else self.having_found(later.schema, later.notes, later.incomplete or ())
+
+    def having_found(
+        self, schema: Schema = (), notes: tuple[str, ...] = (), incomplete: tuple[str, ...] = ()
+    ) -> Design:
+        return _having_found(self, schema, notes, incomplete)
 
     @cached_property
     def response(self) -> Expression:
@@ -70,7 +70,20 @@ class Design:
         if self.classes is not None:
             roles[self.response.columns[0]] = "label"
         roles |= dict.fromkeys(self.weight_columns, "number")
-        return roles | {name: "auto" for name in self.clusters if name not in roles}
+        return roles | {name: "key" for name in self.clusters if name not in roles}
+
+    @cached_property
+    def wanted(self) -> Wanted:
+        return self.requests(self.roles)
+
+    @cached_property
+    def wanted_predictors(self) -> Wanted:
+        return self.requests(self.predictor_roles)
+
+    def requests(self, roles: Mapping[str, Role]) -> Wanted:
+        """What to ask of a source, so that it reads these columns by the schema."""
+        types = dict(self.schema)
+        return {name: Request(role, types[name]) if name in types else role for name, role in roles.items()}
 
     @cached_property
     def reads_in_place(self) -> bool:
@@ -84,12 +97,13 @@ class Design:
         plan = self.plan
         is_plain = tuple(variable.column for variable in plan.variables) == plan.predictor_columns
         is_additive = not plan.factors and all(len(term.powers) < 2 for term in plan.terms)
-        return len(plan.variables) if is_plain and is_additive and "date" not in self.kinds else 0
+        needs_reading = "date" in self.kinds or any(known.na for _, known in self.schema)
+        return len(plan.variables) if is_plain and is_additive and not needs_reading else 0
 
     @cached_property
     def formula_only(self) -> Design:
         """For rows that are only to be compared with the fit, and need no weights."""
-        return Design(self.plan, self.kinds, classes=self.classes)
+        return Design(self.plan, self.kinds, classes=self.classes, schema=self.schema)
 
     def _numeric_roles(self, *variables: Expression) -> dict[str, Role]:
         columns = (column for variable in variables for column in variable.columns)
@@ -98,3 +112,18 @@ class Design:
 
 # A design remembers what it has worked out, so repeated fits should share one.
 shared_design = lru_cache(maxsize=128)(Design)
+
+
+@lru_cache(maxsize=128)
+def _having_found(
+    design: Design, schema: Schema, notes: tuple[str, ...], incomplete: tuple[str, ...]
+) -> Design:
+    seen = design.incomplete
+    return replace(
+        design,
+        schema=merged_schema(design.schema, schema),
+        notes=tuple(dict.fromkeys(design.notes + notes)),
+        incomplete=None
+        if seen is None
+        else tuple(name for name in design.roles if name in seen + incomplete),
+    )

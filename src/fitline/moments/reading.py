@@ -15,7 +15,8 @@ from fitline.kernels.vector import Array
 from fitline.moments.design import Design
 from fitline.moments.levels import Levels
 from fitline.moments.rows import Allowed, Rows, prepare
-from fitline.sources import Batch, Labels, Role, Source
+from fitline.sources import Batch, Labels, Role, Schema, Source, Wanted
+from fitline.sources.schema import merged_schema, require_agreement
 
 T = TypeVar("T")
 
@@ -43,11 +44,16 @@ class Recipe:
         """`summarise` is given a piece's rows, and where in the batch they start."""
         if self.renamed:
             columns = batch.columns | {name: batch.columns[own] for name, own in self.renamed.items()}
-            batch = replace(batch, columns=columns)
+            ours = {own: name for name, own in self.renamed.items()}
+            findings = tuple((ours.get(own, own), found) for own, found in batch.findings)
+            batch = replace(batch, columns=columns, findings=findings)
+        recipe = self
+        if batch.findings or batch.notes:
+            recipe = replace(self, design=self.design.having_found(batch.findings, batch.notes))
 
         def summarise_piece(start: int, stop: int) -> T:
             piece = batch if stop - start == batch.n_rows else batch.slice(start, stop)
-            return summarise(self.rows(piece), start)
+            return summarise(recipe.rows(piece), start)
 
         plan = self.design.plan
         width = len(plan.terms) + 1
@@ -74,7 +80,7 @@ class Recipe:
 class Reading:
     source: Source
     recipe: Recipe
-    wanted: Mapping[str, Role]
+    wanted: Wanted
 
     @staticmethod
     def of(
@@ -88,14 +94,14 @@ class Reading:
         also: Mapping[str, Role] | None = None,
     ) -> Reading:
         """Read the design's columns, and `also` others, under the names that `source` has for them."""
-        roles = design.roles if response else design.predictor_roles
+        wanted = design.wanted if response else design.wanted_predictors
         if also:
-            roles = {**also, **roles}
-        if roles.keys() <= set(source.names):
-            return Reading(source, Recipe(design, levels, response, allowed, adjust), roles)
-        renamed = {name: match_name(name, source.names) for name in roles}
+            wanted = {**design.requests(also), **wanted}
+        if wanted.keys() <= set(source.names):
+            return Reading(source, Recipe(design, levels, response, allowed, adjust), wanted)
+        renamed = {name: match_name(name, source.names) for name in wanted}
         recipe = Recipe(design, levels, response, allowed, adjust, renamed)
-        return Reading(source, recipe, {renamed[name]: role for name, role in roles.items()})
+        return Reading(source, recipe, {renamed[name]: how for name, how in wanted.items()})
 
     def fold(self, summarise: Callable[[Rows], T], merge: Callable[[T, T], T], most: int | None = None) -> T:
         """One pass, in pieces of at most `most` rows. `merge` is given the earlier rows first."""
@@ -104,7 +110,16 @@ class Reading:
         def summarise_batch(batch: Batch) -> T:
             return recipe.fold(batch, lambda rows, _: summarise(rows), merge, most)
 
-        return self.source.fold(self.wanted, summarise_batch, merge)
+        if not self.source.options.get("scheduler"):
+            return self.source.fold(self.wanted, summarise_batch, merge)
+
+        def merge_alike(earlier: tuple[T, Schema], later: tuple[T, Schema]) -> tuple[T, Schema]:
+            require_agreement(earlier[1], later[1])
+            return merge(earlier[0], later[0]), merged_schema(earlier[1], later[1])
+
+        return self.source.fold(
+            self.wanted, lambda batch: (summarise_batch(batch), batch.findings), merge_alike
+        )[0]
 
     def per_row(
         self, n_outputs: int, fill: Callable[[Rows, Array, int], None], most: int | None = None

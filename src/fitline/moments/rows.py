@@ -110,7 +110,7 @@ class Rows:
         if design.incomplete is None:
             return design
         found = tuple(name for name in design.roles if _has_missing(self.batch.columns[name]))
-        return design.merged(replace(design, incomplete=found))
+        return design.having_found(incomplete=found)
 
     def missing_value(self) -> DataError:
         found = []
@@ -138,8 +138,6 @@ def prepare(
     Without `response`, only the predictors are read.
     """
     plan = design.plan
-    if batch.notes:
-        design = design.merged(replace(design, notes=batch.notes))
     variables = [_evaluate(design, variable, batch) for variable in plan.variables]
     if not response:
         variables.append(no_response(batch.n_rows))

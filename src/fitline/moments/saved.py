@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -13,7 +14,10 @@ from fitline.moments.design import Design
 from fitline.moments.layout import layout_of
 from fitline.moments.levels import Levels
 from fitline.moments.summary import Moments, Refinement, Tally
-from fitline.sources import Kind
+from fitline.sources import ColumnType, Kind, Schema
+from fitline.sources.options import CHOICES, YEARS
+from fitline.sources.schema import LabelRule
+from fitline.sources.text.spelling import MISSING_LABELS
 
 # Far above any scaled sum that a fit makes, and low enough that the solve cannot overflow at once.
 LARGEST = 1e290
@@ -28,7 +32,14 @@ def design_document(design: Design) -> dict[str, Any]:
         "clusters": list(design.clusters),
         "missing": design.missing,
         "classes": design.classes and list(design.classes),
+        "schema": {name: _type_document(known) for name, known in design.schema},
+        "notes": list(design.notes),
+        "incomplete": None if design.incomplete is None else list(design.incomplete),
     }
+
+
+def _type_document(known: ColumnType) -> dict[str, Any]:
+    return known._asdict() | {"na": None if known.na is None else list(known.na), "kept": list(known.kept)}
 
 
 def read_design(fields: Fields) -> Design:
@@ -38,7 +49,7 @@ def read_design(fields: Fields) -> Design:
     fields.require(plan.response is not None, "formula", "have a response")
     classes = fields.levels("classes") if fields.has("classes") else None
     fields.require(classes is None or len(classes) == 2, "classes", "be two labels")
-    return Design(
+    design = Design(
         plan,
         tuple(kinds[name] for name in plan.columns),
         fields.optional("weights", str),
@@ -47,16 +58,45 @@ def read_design(fields: Fields) -> Design:
         fields.choice("missing", "drop", "raise"),
         classes and (classes[0], classes[1]),  # type: ignore[arg-type]
     )
+    if "schema" not in fields:  # format 1 has only the kinds, and leaves the rest to the new rows
+        return replace(design, schema=tuple((name, ColumnType(kind)) for name, kind in kinds.items()))
+    schema = fields.part("schema")
+    return replace(
+        design,
+        schema=tuple((name, _read_type(schema.part(name))) for name in fields.get("schema", dict)),
+        notes=fields.texts("notes"),
+        incomplete=fields.texts("incomplete") if fields.has("incomplete") else None,
+    )
+
+
+def _read_type(fields: Fields) -> ColumnType:
+    def optional(key: str, choices: tuple[str, ...]) -> Any:
+        return fields.choice(key, *choices) if fields.has(key) else None
+
+    first_year = fields.optional("first_year", int)
+    fields.require(first_year is None or first_year in YEARS, "first_year", "have four digits")
+    known = ColumnType(
+        fields.choice("kind", *get_args(Kind)),
+        optional("decimal", CHOICES["decimal"]),
+        fields.optional("unit", str),
+        optional("dates", CHOICES["dates"]),
+        first_year,
+        optional("labels", get_args(LabelRule)),
+        fields.texts("na") if fields.has("na") else None,
+        fields.get("from_file", bool),
+        fields.texts("kept"),
+    )
+    fields.require((known.kind, known.labels) != ("text", "values"), "labels", "suit the kind")
+    return known
 
 
 def moments_document(moments: Moments) -> dict[str, Any]:
+    moments = _without_unfitted_levels(moments)
     basis, refinement = moments.basis, moments.refinement
     rows, columns = np.nonzero(np.tril(moments.sums.any(axis=0)))
     return {
         **moments.tally._asdict(),
-        "levels": [
-            {"values": list(known.values), "declared": list(known.declared)} for known in moments.levels
-        ],
+        "levels": list(map(_levels_document, moments.levels)),
         "roundoff": list(moments.roundoff),
         "origins": basis[ORIGIN, 1:].tolist(),
         "exponents": basis[EXPONENT].astype(int).tolist(),
@@ -70,10 +110,61 @@ def moments_document(moments: Moments) -> dict[str, Any]:
     }
 
 
+def _without_unfitted_levels(moments: Moments) -> Moments:
+    """A level with no fitted row may be a name that the user filtered out, and the file is passed around."""
+    if not moments.levels:
+        return moments
+    used = [
+        sorted(map(known.places().__getitem__, map(str, fitted)))
+        for known, fitted in zip(moments.levels, moments.selection.levels, strict=True)
+    ]
+    levels = tuple(known.only(places) for known, places in zip(moments.levels, used, strict=True))
+    narrower, skip = layout_of(moments.design.plan, tuple(map(len, used))), moments.n_refined
+    columns = narrower.places_within(moments.layout, [np.array(places) for places in used])
+    kept = np.concatenate([np.arange(skip), skip + columns])
+    return replace(
+        moments, levels=levels, sums=moments.sums[:, kept[:, None], kept], slack=moments.slack[kept]
+    )
+
+
+def _levels_document(known: Levels) -> dict[str, Any]:
+    places = known.places()
+    order = [-1 if level is None else places[str(level)] for level in known.declared]
+    return {"values": list(known.values), "order": order}
+
+
+def _read_levels(fields: Fields) -> Levels:
+    values = fields.levels("values")
+    if "order" in fields:
+        order = fields.whole_numbers("order", None, -1, len(values) - 1).tolist()
+        return Levels(values, tuple(None if place < 0 else values[place] for place in order))
+    # Format 1 sorted all text by code point, numerals too, and its coefficients are in that order.
+    levels = Levels(values, fields.levels("declared"))
+    declared = set(map(str, levels.declared))
+    others = sorted((v for v in values if str(v) not in declared), key=lambda v: (isinstance(v, str), v))
+    as_saved, places = Levels(values, (*levels.declared, *others)), list(range(len(values)))
+    return levels if levels.in_order(places) == as_saved.in_order(places) else as_saved
+
+
+def _schema_of_format_1(design: Design, levels: tuple[Levels, ...]) -> Schema:
+    """The levels show how their columns were read."""
+    schema = []
+    for factor, known in zip(design.plan.factors, levels, strict=True):
+        name, texts = factor.expression.columns[0], [v for v in known.values if isinstance(v, str)]
+        kind = design.kind_of[name]
+        rule: LabelRule = "text" if kind == "text" else "plain" if kind == "number" and texts else "values"
+        schema.append(
+            (name, ColumnType(kind, labels=rule, kept=tuple(sorted(set(texts) & set(MISSING_LABELS)))))
+        )
+    return tuple(schema)
+
+
 def read_moments(fields: Fields, design: Design) -> Moments:
-    levels = tuple(Levels(part.levels("values"), part.levels("declared")) for part in fields.parts("levels"))
+    levels = tuple(map(_read_levels, fields.parts("levels")))
     complete = len(levels) == len(design.plan.factors) and all(known.values for known in levels)
     fields.require(complete, "levels", "list the levels of each factor")
+    if any("order" not in part for part in fields.parts("levels")):
+        design = design.having_found(_schema_of_format_1(design, levels))
     layout = layout_of(design.plan, tuple(len(known.values) for known in levels))
     stand_ins = fields.part("refinement") if fields.has("refinement") else None
     targets = (

@@ -2,23 +2,28 @@
 
 from fitline.sources.attached import with_columns
 from fitline.sources.batch import Batch, Column, Labels, Level, Numbers
+from fitline.sources.dispatch import open_source
 from fitline.sources.memory.arrays import from_arrays
-from fitline.sources.memory.columns import to_column
-from fitline.sources.opening import open_source
 from fitline.sources.options import Progress, ReadOptions
-from fitline.sources.source import Kind, Role, Source
+from fitline.sources.reader import to_column
+from fitline.sources.schema import ColumnType, Kind, Request, Role, Schema
+from fitline.sources.source import Source, Wanted
 
 __all__ = [
     "Batch",
     "Column",
+    "ColumnType",
     "Kind",
     "Labels",
     "Level",
     "Numbers",
     "Progress",
     "ReadOptions",
+    "Request",
     "Role",
+    "Schema",
     "Source",
+    "Wanted",
     "from_arrays",
     "open_source",
     "to_column",

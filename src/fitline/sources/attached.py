@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fitline.errors import DataError
-from fitline.sources.batch import Batch
-from fitline.sources.memory.columns import to_column
+from fitline.sources.batch import Batch, row_number
+from fitline.sources.memory.columns import Stored
 from fitline.sources.memory.frames import Table, length_of, shared_index
 from fitline.sources.partitioned import Partitioned
-from fitline.sources.source import Kind, Role, Source, T
+from fitline.sources.schema import ColumnType
+from fitline.sources.source import Source, T, Wanted
 from fitline.sources.text.spelling import quoted
 
 if TYPE_CHECKING:
@@ -30,11 +32,9 @@ class _Attached(Source):
     def __init__(self, source: Source, columns: Mapping[str, Any]) -> None:
         self._source = source
         self._lengths = {name: length_of(values, name) for name, values in columns.items()}
-        self._columns = {
-            name: np.atleast_1d(values) if self._lengths[name] is None else values
-            for name, values in columns.items()
-        }
-        self.names = (*(name for name in source.names if name not in columns), *columns)
+        own = {name: np.atleast_1d(v) if self._lengths[name] is None else v for name, v in columns.items()}
+        self._own = Table(own, 0)
+        super().__init__((*(name for name in source.names if name not in columns), *columns), source.options)
         self.rereadable, self.in_memory = source.rereadable, source.in_memory
         self.named, self.paths, self.n_rows = source.named, source.paths, source.n_rows
         self.index, self.row_labels = source.index, source.row_labels
@@ -43,32 +43,42 @@ class _Attached(Source):
         for name, values in columns.items():
             self.index = shared_index(self.index, values, name)
 
-    def kind(self, name: str) -> Kind:
-        return (Table(self._columns, 0) if name in self._columns else self._source).kind(name)
+    def _holder(self, name: str) -> Source:
+        return self._own if name in self._lengths else self._source
 
-    def batches(self, wanted: Mapping[str, Role]) -> Iterator[Batch]:
+    def parts(self, name: str) -> Iterator[Stored]:
+        return self._holder(name).parts(name)
+
+    def column_type(self, name: str) -> ColumnType:
+        return self._holder(name).column_type(name)
+
+    def code_like_cell(self, name: str) -> str | None:
+        return self._holder(name).code_like_cell(name)
+
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
         pairs = ((None, batch) for batch in self._source.batches(self._not_own(wanted)))
         return (batch for _, batch in self._attach(pairs, wanted))
 
-    def frames(self, wanted: Mapping[str, Role]) -> Iterator[tuple[pl.DataFrame, Batch]]:
+    def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Batch]]:
         return self._attach(self._source.frames(self._not_own(wanted)), wanted)
 
-    def _not_own(self, wanted: Mapping[str, Role]) -> dict[str, Role]:
-        return {name: role for name, role in wanted.items() if name not in self._columns}
+    def _not_own(self, wanted: Wanted) -> Wanted:
+        return {name: how for name, how in wanted.items() if name not in self._lengths}
 
-    def _attach(
-        self, pairs: Iterator[tuple[T, Batch]], wanted: Mapping[str, Role]
-    ) -> Iterator[tuple[T, Batch]]:
-        own = {name: to_column(v, name, wanted[name]) for name, v in self._columns.items() if name in wanted}
+    def _attach(self, pairs: Iterator[tuple[T, Batch]], wanted: Wanted) -> Iterator[tuple[T, Batch]]:
+        own = self._own.batch(
+            {name: how for name, how in wanted.items() if name in self._lengths}, row_number
+        )
         start = 0
         for rows, batch in pairs:
             stop = start + batch.n_rows
             self._check_lengths(stop, complete=False)
             columns = dict(batch.columns)
-            for name, column in own.items():
+            for name, column in own.columns.items():
                 is_scalar = self._lengths[name] is None
                 columns[name] = column.take(np.zeros(batch.n_rows, int) if is_scalar else slice(start, stop))
-            yield rows, Batch(columns, batch.n_rows, batch.locate, batch.threaded)
+            notes, findings = batch.notes + own.notes, batch.findings + own.findings
+            yield rows, replace(batch, columns=columns, notes=notes, findings=findings)
             start = stop
         self._check_lengths(start, complete=True)
 

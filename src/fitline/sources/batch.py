@@ -6,9 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
+from fitline.sources.schema import Schema
+
 Level: TypeAlias = str | int | float | bool
+# Says where a row is in the user's terms, such as "line 12 of sales.csv".
+Locate: TypeAlias = Callable[[int], str]
 
 
 @dataclass(slots=True)
@@ -27,6 +32,13 @@ class Numbers:
     def take(self, rows: slice | NDArray[Any]) -> Numbers:
         missing = None if self.missing is None else self.missing[rows]
         return Numbers(self.values[rows], missing, self.ticks_per_day)
+
+    def with_missing(self, missing: NDArray[Any]) -> Numbers:
+        if self.values.dtype.kind == "f":
+            return Numbers(np.where(missing, np.nan, self.values))
+        return Numbers(
+            self.values, missing if self.missing is None else missing | self.missing, self.ticks_per_day
+        )
 
 
 @dataclass(slots=True)
@@ -56,17 +68,25 @@ def row_number(row: int) -> str:
 class Batch:
     """Consecutive rows of a source.
 
-    `locate` says where a row of this batch is in the user's terms, such as "line 12 of sales.csv".
     `threaded` is false where the source already keeps the cores busy with other batches.
+    `notes` are sentences for the fit, and `findings` is what the rows so far have settled of the schema.
     """
 
     columns: dict[str, Column]
     n_rows: int
-    locate: Callable[[int], str] = row_number
+    locate: Locate = row_number
     threaded: bool = True
     notes: tuple[str, ...] = ()
+    findings: Schema = ()
 
     def slice(self, start: int, stop: int) -> Batch:
         rows = slice(start, stop)
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return Batch(columns, stop - start, lambda row: self.locate(start + row), self.threaded, self.notes)
+        return Batch(
+            columns,
+            stop - start,
+            lambda row: self.locate(start + row),
+            self.threaded,
+            self.notes,
+            self.findings,
+        )

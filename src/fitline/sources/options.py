@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from numbers import Real
 from typing import Literal, TypeAlias, TypedDict
 
-from fitline.errors import DataError, FitlineError
+from fitline.errors import DataError
+from fitline.options import unknown_option
 
 # Told how much of a pass is done, and the total if known: bytes for files, rows otherwise.
 Progress: TypeAlias = Callable[[int, int | None], None]
@@ -27,19 +29,8 @@ class ReadOptions(TypedDict, total=False):
     scheduler: str | None
 
 
-_CHOICES = {"decimal": (".", ","), "dates": ("dmy", "mdy", "ymd", "my"), "summary_rows": ("keep", "drop")}
-
-# Whatever a verb does not take itself arrives here as a reading option, so its message needs their names.
-_EVERY_FIT = ("data", "degree", "intercept", "weights", "missing")
-_ONE_FIT = (*_EVERY_FIT, "counts", "ridge", "cov", "lags", "cluster")
-VERB_OPTIONS = {
-    "fit": _ONE_FIT,
-    "fit_logistic": (*_ONE_FIT, "firth"),
-    "fit_groups": (*_EVERY_FIT, "counts", "by"),
-    "fit_rolling": (*_EVERY_FIT, "window", "on", "by", "min_rows", "half_life", "residual", "forecast"),
-    "fit_many": (*_EVERY_FIT, "counts", "responses"),
-    "predict_interval": ("kind", "level", "weights"),
-}
+YEARS = range(1000, 9901)
+CHOICES = {"decimal": (".", ","), "dates": ("dmy", "mdy", "ymd", "my"), "summary_rows": ("keep", "drop")}
 
 
 def spelled(option: str, value: str | int) -> str:
@@ -48,16 +39,28 @@ def spelled(option: str, value: str | int) -> str:
     return f"{option}={in_python} (--{option.replace('_', '-')} {value})"
 
 
+def na_values(options: ReadOptions) -> tuple[str, ...] | None:
+    """The option `na` as text; None if it was not given."""
+    na = options.get("na")
+    if na is None:
+        return None
+    marks = list(na) if isinstance(na, Iterable) and not isinstance(na, str) else [na]
+    if not all(isinstance(mark, str | Real) for mark in marks):
+        raise DataError(f'na must be a list of words and numbers, such as ["NA", -999], not {na!r}.')
+    return tuple(dict.fromkeys(filter(None, (str(mark).strip() for mark in marks))))
+
+
 def check_options(options: ReadOptions) -> None:
     for option in options:
         if option not in ReadOptions.__annotations__:
-            raise _unknown_option(option)
-    for option, choices in _CHOICES.items():
+            raise unknown_option(option, list(ReadOptions.__annotations__))
+    for option, choices in CHOICES.items():
         if (value := options.get(option)) is not None and not (isinstance(value, str) and value in choices):
             listed = " or ".join(f'"{choice}"' for choice in choices)
             raise DataError(f"{option} must be {listed}, not {value!r}.")
+    na_values(options)
     year = options.get("first_year")
-    if year is not None and not (isinstance(year, int) and 1000 <= year <= 9900):
+    if year is not None and not (isinstance(year, int) and year in YEARS):
         raise DataError(f"first_year must be a year of four digits, such as 1930, not {year!r}.")
     sep = options.get("sep")
     if sep not in (None, "tab", "\\t") and not (
@@ -72,15 +75,3 @@ def check_options(options: ReadOptions) -> None:
             "".encode(codecs.lookup(encoding).name)
         except (LookupError, TypeError, ValueError):
             raise DataError(f'Unknown encoding {encoding!r}. Try "utf-8", "utf-16" or "cp1252".') from None
-
-
-def _unknown_option(option: str) -> FitlineError:
-    from difflib import get_close_matches
-
-    if verbs := [verb for verb, own in VERB_OPTIONS.items() if option in own]:
-        return FitlineError(f"{option}= cannot be used here. It is an option of {', '.join(verbs)}.")
-    known = sorted({*ReadOptions.__annotations__, *(name for own in VERB_OPTIONS.values() for name in own)})
-    typed = option.lower()[:100]
-    nearest = get_close_matches(typed, known, n=1) or [name for name in known if name in typed.split("_")]
-    advice = f"Did you mean {nearest[0]}=?" if nearest else f"The options are: {', '.join(known)}."
-    return FitlineError(f"There is no option {option!r}. {advice}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial, reduce
 from typing import Any, TypeAlias
 
@@ -10,17 +11,21 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.sources.batch import Batch, Labels, Numbers
-from fitline.sources.memory.columns import in_role, is_blank, kind_of, store
-from fitline.sources.memory.frames import Table, length_of, no_such_column, rows_from, table_of_columns
+from fitline.sources.categories import unnamed_index
+from fitline.sources.memory.columns import Converted, Stored, store
+from fitline.sources.memory.frames import Table, length_of, rows_from, table_of_columns
 from fitline.sources.options import ReadOptions
-from fitline.sources.source import Kind, Role, Source, T
-from fitline.sources.stream import ROLE_OF_KIND
-from fitline.sources.text.cells import CellReader, sample_of
-from fitline.sources.text.spelling import column_kind, quoted
+from fitline.sources.schema import Request, Schema, merged_schema
+from fitline.sources.source import Source, T, Wanted, no_such_column
+from fitline.sources.text.evidence import sample_of
+from fitline.sources.text.spelling import quoted
 
 # A frame, series, array or scalar, and the names of its columns.
 Group: TypeAlias = tuple[Sequence[str], Any]
+# For each group that a task is given: our names for its columns, and a frame's own labels for them.
+Layout: TypeAlias = Sequence[tuple[Sequence[str], Sequence[Any]]]
 
+_PARTITIONS_SAMPLED = 100
 _MERGED_AT_ONCE = 8
 _CONNECT_SECONDS = 10
 
@@ -97,25 +102,29 @@ class Partitioned(Source):
     """Columns of Dask collections that are cut into partitions at the same rows."""
 
     def __init__(self, groups: Sequence[Group], options: ReadOptions) -> None:
-        self._groups, self._options = _aligned(groups), options
-        self.names = tuple(dict.fromkeys(name for names, _ in groups for name in names))
-        self._kinds: dict[str, Kind] = {}
+        super().__init__(tuple(dict.fromkeys(name for names, _ in groups for name in names)), options)
+        self._groups, self.row_labels = _aligned(groups), unnamed_index(self.names)
 
     def with_columns(self, columns: Mapping[str, Any]) -> Partitioned:
         wider = Partitioned(
-            [*self._groups, *(([name], values) for name, values in columns.items())], self._options
+            [*self._groups, *(([name], values) for name, values in columns.items())], self.options
         )
         wider.named = self.named
         return wider
 
-    def kind(self, name: str) -> Kind:
-        if name not in self.names:
-            raise no_such_column(name, self.names, "The data")
-        if name not in self._kinds:
-            self._kinds[name] = self._find_kind(name)
-        return self._kinds[name]
+    def parts(self, name: str) -> Iterator[Stored]:
+        """Of text, a sample from each of the first partitions."""
+        values = self._holder(name)
+        if not is_dask(values):
+            yield store(np.atleast_1d(values), name)
+        elif not self._is_text(name):
+            yield store(self._no_rows(name), name)
+        else:
+            layout, partitions = self._partitions([name])
+            for partition in partitions[:_PARTITIONS_SAMPLED]:
+                yield self._run(partial(_sample, name, layout), [partition], lambda first, _: first)
 
-    def batches(self, wanted: Mapping[str, Role]) -> Iterator[Batch]:
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
         """Brings the rows here, a partition at a time: for results that have a row per row."""
         read, partitions = self._reading(wanted)
         for partition in partitions:
@@ -123,9 +132,7 @@ class Partitioned(Source):
             batch.threaded = True
             yield batch
 
-    def fold(
-        self, wanted: Mapping[str, Role], summarise: Callable[[Batch], T], merge: Callable[[T, T], T]
-    ) -> T:
+    def fold(self, wanted: Wanted, summarise: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
         read, partitions = self._reading(wanted)
         return self._run(lambda *partition: summarise(read(*partition)), partitions, merge)
 
@@ -137,44 +144,61 @@ class Partitioned(Source):
     def _run(
         self, task: Callable[..., T], partitions: Sequence[tuple[Any, ...]], merge: Callable[[T, T], T]
     ) -> T:
-        return fold_tasks(task, partitions, merge, self._options.get("scheduler"))
+        return fold_tasks(task, partitions, merge, self.options.get("scheduler"))
 
-    def _find_kind(self, name: str) -> Kind:
+    def _holder(self, name: str) -> Any:
+        return next(values for names, values in reversed(self._groups) if name in names)
+
+    def _no_rows(self, name: str) -> Any:
         names, values = next(group for group in reversed(self._groups) if name in group[0])
-        if not is_dask(values):
-            return Table({name: np.atleast_1d(values)}, 1).kind(name)
-        empty = _table([names], [first_rows(values)]).columns[name]
-        if empty.dtype.kind not in "OUST" or empty.dtype.name == "category":
-            return Table({name: empty}, 0).kind(name)
-        layout, partitions = self._partitions([name])
-        for partition in partitions:
-            if kind := self._run(partial(_kind_in, name, layout), [partition], lambda first, _: first):
-                return kind
-        return "number"
+        return _table([(names, getattr(values, "columns", ()))], [first_rows(values)], {}).columns[name]
 
-    def _reading(self, wanted: Mapping[str, Role]) -> tuple[Callable[..., Batch], list[tuple[Any, ...]]]:
-        kinds = {name: self.kind(name) for name in wanted}
-        roles = {name: ROLE_OF_KIND[kinds[name]] if role == "auto" else role for name, role in wanted.items()}
+    def _is_text(self, name: str) -> bool:
+        if not is_dask(self._holder(name)):
+            return False
+        dtype = self._no_rows(name).dtype
+        return dtype.kind in "OUST" and dtype.name != "category"
+
+    def _reading(self, wanted: Wanted) -> tuple[Callable[..., Batch], list[tuple[Any, ...]]]:
+        requests = {name: self.request(name, how) for name, how in wanted.items()}
+        findings = self._survey(requests)
+        for name, found in findings:
+            requests[name] = requests[name]._replace(type=requests[name].type.merged(found))
         layout, partitions = self._partitions(list(wanted))
-        return partial(_read, roles, kinds, self._options, layout), partitions
+        return partial(_read, requests, findings, self.options, layout), partitions
 
-    def _partitions(self, wanted: Sequence[str]) -> tuple[list[Sequence[str]], list[tuple[Any, ...]]]:
-        """The names in each needed group; and for each partition its number, then its block of each."""
-        layout: list[Sequence[str]] = []
+    def _survey(self, requests: Mapping[str, Request]) -> Schema:
+        """A pass over any text that is wanted as numbers or dates, so that all partitions then read it alike."""
+        unsettled = {
+            name: Request(role, known)
+            for name, (role, known) in requests.items()
+            if (role in ("number", "date") or (role == "auto" and known.kind != "text"))
+            and (known.dates is None if known.kind == "date" else None in (known.decimal, known.unit))
+            and self._is_text(name)
+        }
+        if not unsettled:
+            return ()
+        layout, partitions = self._partitions(list(unsettled))
+        return self._run(partial(_findings, unsettled, self.options, layout), partitions, merged_schema)
+
+    def _partitions(self, wanted: Sequence[str]) -> tuple[Layout, list[tuple[Any, ...]]]:
+        """The needed groups' layout; and for each partition its number, then its block of each."""
+        layout: list[tuple[Sequence[str], Sequence[Any]]] = []
         blocks: list[Any] = []
         for names, values in self._groups:
             positions = [position for position, name in enumerate(names) if name in wanted]
             if not positions and blocks:
                 continue
+            labels = []
             if hasattr(values, "columns") and values.ndim == 2:
                 # Selecting first lets Dask read only these columns from its files.
-                positions = positions or [0]
-                names, values = [names[i] for i in positions], values[[values.columns[i] for i in positions]]
-            layout.append(names)
+                labels = [values.columns[i] for i in positions or [0]]
+                names, values = [names[i] for i in positions or [0]], values[labels]
+            layout.append((names, labels))
             blocks.append(_delayed_blocks(values) if is_dask(values) else values)
         counts = {len(own) for own in blocks if isinstance(own, list)}
         if len(counts) > 1:
-            raise _not_lined_up(layout[-1][0])
+            raise _not_lined_up(layout[-1][0][0])
         n_partitions = counts.pop()
         blocks = [own if isinstance(own, list) else [own] * n_partitions for own in blocks]
         return layout, list(zip(range(n_partitions), *blocks, strict=True))
@@ -223,35 +247,46 @@ def _aligned(groups: Sequence[Group]) -> list[Group]:
     return aligned
 
 
-def _table(layout: Sequence[Sequence[str]], blocks: Sequence[Any]) -> Table:
+def _table(layout: Layout, blocks: Sequence[Any], options: ReadOptions) -> Table:
     columns: dict[str, Any] = {}
-    for names, block in zip(layout, blocks, strict=True):
-        if hasattr(block, "columns"):
-            columns.update((name, block.iloc[:, position]) for position, name in enumerate(names))
+    for (names, labels), block in zip(layout, blocks, strict=True):
+        if hasattr(block, "columns"):  # by label, since a partition's columns may be in any order
+            for name, label in zip(names, labels, strict=True):
+                if label not in block.columns:
+                    raise no_such_column(name, list(map(str, block.columns)), "A partition")
+                columns[name] = block[label]
         else:
             columns.update(zip(names, block.T if np.ndim(block) == 2 else [block], strict=True))
-    return table_of_columns(columns)
+    return table_of_columns(columns, options)
 
 
-def _kind_in(name: str, layout: Sequence[Sequence[str]], number: int, *blocks: Any) -> Kind | None:
-    stored = store(_table(layout, blocks).columns[name], name)
+def _sample(name: str, layout: Layout, number: int, *blocks: Any) -> Stored:
+    stored = store(_table(layout, blocks, {}).columns[name], name)
     if isinstance(stored, Numbers | Labels):
-        return None if is_blank(stored) else kind_of(stored, CellReader(name))
-    return column_kind(sample_of(stored))
+        return stored.take(slice(1000))
+    return Converted(sample_of(stored)) if isinstance(stored, Converted) else sample_of(stored)
+
+
+def _findings(
+    requests: Mapping[str, Request], options: ReadOptions, layout: Layout, number: int, *blocks: Any
+) -> Schema:
+    table = _table(layout, blocks, options)
+    table.is_whole = False
+    readers = table.readers(requests)
+    for name, reader in readers.items():
+        with suppress(DataError):  # another partition may settle it, and if not, the next pass says so
+            reader.read(next(table.parts(name)), str)
+    return tuple((name, found) for name, reader in readers.items() if (found := reader.findings))
 
 
 def _read(
-    roles: Mapping[str, Role],
-    kinds: Mapping[str, Kind],
+    requests: Mapping[str, Request],
+    findings: Schema,
     options: ReadOptions,
-    layout: Sequence[Sequence[str]],
+    layout: Layout,
     number: int,
     *blocks: Any,
 ) -> Batch:
-    table, locate = _table(layout, blocks), rows_from(0, f"partition {number}")
-    columns = {}
-    for name, role in roles.items():
-        reader = CellReader(name, options)
-        reader.assume(kinds[name])
-        columns[name] = in_role(store(table.columns[name], name), role, reader, locate)
-    return Batch(columns, table.n_rows, locate, threaded=False)
+    batch = _table(layout, blocks, options).batch(requests, rows_from(0, f"partition {number}"))
+    batch.threaded, batch.findings = False, merged_schema(findings, batch.findings)
+    return batch

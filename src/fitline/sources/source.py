@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from fitline.errors import DataError
-from fitline.sources.batch import Batch
+from fitline.sources.batch import Batch, Locate
+from fitline.sources.inference import code_like_cell, infer_type
+from fitline.sources.memory.columns import Stored, text_among
+from fitline.sources.options import ReadOptions
+from fitline.sources.reader import ColumnReader
+from fitline.sources.schema import ColumnType, Kind, Request, Role
+from fitline.sources.text.evidence import Cells
+from fitline.sources.text.origin import Origin
+from fitline.sources.text.spelling import quoted
 
 if TYPE_CHECKING:
     import polars as pl
 
 T = TypeVar("T")
 
-Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
-
-# How a column is wanted. "number" and "date" give Numbers and refuse any cell that is not one; "label" gives
-# Labels whatever the column holds; "auto" goes by the column's kind.
-Role: TypeAlias = Literal["auto", "number", "date", "label"]
+# A bare role leaves the column's type to the source.
+Wanted: TypeAlias = Mapping[str, Role | Request]
 
 
-class Source(ABC):
+class Source(Origin, ABC):
     """A table that is read in batches."""
 
-    names: tuple[str, ...]
     rereadable: bool = True
     in_memory: bool = False
     named: bool = True  # False where the predictors' names are ours, not the user's.
@@ -35,21 +39,59 @@ class Source(ABC):
     n_rows: int | None = None  # Known only where no pass is needed to count them.
     index: Any = None  # The rows' pandas index, if they have one.
 
-    @abstractmethod
-    def kind(self, name: str) -> Kind:
-        """What a column holds. Asking does not use up a source that can be read only once."""
+    def __init__(self, names: tuple[str, ...], options: ReadOptions) -> None:
+        self.names, self.options = names, options
+        self._types: dict[str, ColumnType] = {}
+        self._wanted: Wanted = {}
 
     @abstractmethod
-    def batches(self, wanted: Mapping[str, Role]) -> Iterator[Batch]:
+    def parts(self, name: str) -> Iterator[Stored]:
+        """A column from its start, as far as it can be seen without using up the data. Parts may overlap."""
+
+    def column_type(self, name: str) -> ColumnType:
+        if name not in self._types:
+            self._require(name)
+            self._types[name] = infer_type(name, self.parts(name), self)
+        return self._types[name]
+
+    def kind(self, name: str) -> Kind:
+        return self.column_type(name).kind
+
+    def code_like_cell(self, name: str) -> str | None:
+        """A cell such as "1982", if this column's text may as well be categories as numbers or dates."""
+        return code_like_cell(name, self.column_type(name), self)
+
+    def column(self, name: str) -> Iterator[Cells]:
+        return text_among(self.parts(name))
+
+    def neighbours(self, unused_too: bool) -> Iterator[Cells]:
+        for name in self.names if unused_too and self.typed_by_hand else self._wanted:
+            yield from self.head(name)
+
+    def request(self, name: str, how: Role | Request) -> Request:
+        if isinstance(how, str):
+            return Request(how, self.column_type(name))
+        self._require(name)
+        return how
+
+    def readers(self, wanted: Wanted) -> dict[str, ColumnReader]:
+        """For one pass."""
+        self._wanted = wanted
+        return {name: ColumnReader(name, *self.request(name, how), self) for name, how in wanted.items()}
+
+    def _require(self, name: str) -> None:
+        if name not in self.names:
+            raise no_such_column(name, self.names, "The data")
+
+    @abstractmethod
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
         """The wanted columns, in row order: at least one batch, which may have no rows."""
 
-    def fold(
-        self, wanted: Mapping[str, Role], summarise: Callable[[Batch], T], merge: Callable[[T, T], T]
-    ) -> T:
+    def fold(self, wanted: Wanted, summarise: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
         """One pass over the rows. `merge` is associative, and its first argument covers the earlier rows."""
         return reduce(merge, map(summarise, self.batches(wanted)))
 
-    def frames(self, wanted: Mapping[str, Role]) -> Iterator[tuple[pl.DataFrame, Batch]]:
+    def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Batch]]:
         """Each batch, beside its rows in all the input's columns. A text file's cells are left as text."""
         raise DataError("The rows of this kind of data cannot be copied out. Save it as a file first.")
 
@@ -58,3 +100,21 @@ class Source(ABC):
         import polars as pl
 
         return pl.DataFrame(dict(columns))
+
+
+def batch_of(
+    readers: Mapping[str, ColumnReader],
+    stored: Mapping[str, Stored],
+    n_rows: int,
+    locate: Locate,
+    notes: tuple[str, ...] = (),
+) -> Batch:
+    columns = {name: reader.read(stored[name], locate) for name, reader in readers.items()}
+    notes += tuple(note for reader in readers.values() for note in reader.notes)
+    findings = tuple((name, found) for name, reader in readers.items() if (found := reader.findings))
+    return Batch(columns, n_rows, locate, notes=notes, findings=findings)
+
+
+def no_such_column(name: str, names: Sequence[str], holder: str) -> DataError:
+    listed = ", ".join(map(quoted, names[:20])) + (", ..." if len(names) > 20 else "")
+    return DataError(f"{holder} has no column {quoted(name)}. Its columns are: {listed}.")

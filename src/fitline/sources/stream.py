@@ -1,27 +1,24 @@
-"""Data that arrives piece by piece, read so that a column means the same in every piece."""
+"""Data that arrives piece by piece: files, queries and iterables of tables."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from fitline.sources.batch import Batch, Labels, Numbers
-from fitline.sources.files.last_row import LastRow
-from fitline.sources.memory.columns import in_role, is_blank, is_instance, kind_of, store
-from fitline.sources.memory.frames import as_frame, no_such_column
+from fitline.sources.batch import Batch, Locate
+from fitline.sources.memory.columns import Stored, is_instance, store, text_among
+from fitline.sources.memory.frames import as_frame
 from fitline.sources.options import Progress, ReadOptions
-from fitline.sources.source import Kind, Role, Source
-from fitline.sources.text.cells import CellReader, Cells, Locate
+from fitline.sources.reader import ColumnReader
+from fitline.sources.source import Source, Wanted, batch_of
+from fitline.sources.text.evidence import Cells
 
 if TYPE_CHECKING:
     import polars as pl
 
-# The role that keeps a column to its kind even in a piece where it looks like another.
-ROLE_OF_KIND: dict[Kind, Role] = {"number": "number", "boolean": "number", "date": "date", "text": "label"}
+_LARGE_BYTES = 1 << 20
 
 
 @dataclass(slots=True)
@@ -29,7 +26,8 @@ class Piece:
     """Consecutive rows, with columns as their library holds them. `done` measures the progress so far.
 
     `summary_words` are words such as "total" that may be in any cell of these rows, read or not.
-    `file` tells the files of a list apart. `as_written` holds the cells, where `columns` has had some of them blanked.
+    `file` tells the files of a list apart. `as_written` holds the cells, where `columns` has had some of them changed.
+    `notes` are sentences for the fit, on what was left out.
     """
 
     columns: Mapping[str, Any]
@@ -43,15 +41,15 @@ class Piece:
 
 
 class Part(ABC):
-    """One file, query or iterable."""
+    """One file, query or iterable. It delivers cells, and leaves their meaning to the `Stream`."""
 
     names: tuple[str, ...]
     rereadable = True
-    total: int | None = None
+    total: int | None = None  # bytes, for files
+    # As in `Source`.
     typed_by_hand = False
-    usual_decimal: str | None = None
-    separator: str | None = None
     has_types = True
+    separator: str | None = None
     row_labels: frozenset[str] = frozenset()
 
     @abstractmethod
@@ -59,7 +57,7 @@ class Part(ABC):
         """A column's first values, got cheaply. They may be none, if its type says all."""
 
     @abstractmethod
-    def pieces(self, names: Sequence[str], numeric: Mapping[str, CellReader]) -> Iterator[Piece]:
+    def pieces(self, names: Sequence[str], numeric: Mapping[str, ColumnReader]) -> Iterator[Piece]:
         """At least one piece. Text in the `numeric` columns may come already parsed, where that is safe."""
 
     def look_ahead(self, name: str) -> Iterator[Any]:
@@ -69,83 +67,51 @@ class Part(ABC):
 
 class Stream(Source):
     def __init__(self, part: Part, options: ReadOptions, progress: Progress | None = None) -> None:
-        self.part, self.options, self.progress = part, options, progress
-        self.names, self.rereadable, self.row_labels = part.names, part.rereadable, part.row_labels
-        self._kinds: dict[str, Kind] = {}
-        self._readers: dict[str, CellReader] = {}
+        super().__init__(part.names, options)
+        self.part, self.progress = part, progress
+        self.rereadable, self.row_labels = part.rereadable, part.row_labels
+        self.typed_by_hand, self.separator = part.typed_by_hand, part.separator
+        self.has_types = part.has_types and not part.typed_by_hand
+        self.is_large = part.typed_by_hand and (part.total or 0) > _LARGE_BYTES
 
-    def kind(self, name: str) -> Kind:
-        if name not in self._kinds:
-            reader = self._reader(name)
-            self._kinds[name] = "number"
-            for values in self._from_head_on(name):
-                stored = store(values, name)
-                is_typed = is_instance(values, "polars", "Series") and str(values.dtype) != "Null"
-                if is_typed or not is_blank(stored):
-                    self._kinds[name] = kind_of(stored, reader)
-                    break
-        return self._kinds[name]
+    def parts(self, name: str) -> Iterator[Stored]:
+        head = self.part.head(name)
+        yield store(head, name)
+        if is_instance(head, "polars", "Series") and str(head.dtype) not in (
+            "Null",
+            "String",
+            "Binary",
+            "Object",
+        ):
+            return  # its type says all
+        for values in self.part.look_ahead(name):
+            yield store(values, name)
 
-    def batches(self, wanted: Mapping[str, Role]) -> Iterator[Batch]:
+    def head(self, name: str) -> Iterator[Cells]:
+        return text_among([store(self.part.head(name), name)])
+
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
         return self.batches_of(self.part, wanted)
 
-    def batches_of(self, part: Part, wanted: Mapping[str, Role]) -> Iterator[Batch]:
-        roles = self.roles(wanted)
-        numeric = {name: self._reader(name) for name, role in roles.items() if role == "number"}
-        may_end_in_total = part.typed_by_hand and self.options.get("summary_rows") != "keep"
-        for _, pieces in groupby(part.pieces(list(roles), numeric), lambda piece: piece.file):
-            last_row = LastRow()
-            for piece in pieces:
-                batch = self._batch(piece, roles)
-                if may_end_in_total:
-                    last_row.see(batch)
-                yield batch
-            last_row.refuse_a_total()
+    def batches_of(self, part: Part, wanted: Wanted) -> Iterator[Batch]:
+        return (batch for _, batch in self.read(part, wanted))
 
-    def frames(self, wanted: Mapping[str, Role]) -> Iterator[tuple[pl.DataFrame, Batch]]:
-        roles = self.roles(wanted)
-        for piece in self.part.pieces(self.names, {}):
+    def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Batch]]:
+        for piece, batch in self.read(self.part, wanted, every_column=True):
             cells = piece.as_written or piece.columns
-            yield as_frame({name: cells[name] for name in self.names}), self._batch(piece, roles)
+            yield as_frame({name: cells[name] for name in self.names}), batch
 
-    def roles(self, wanted: Mapping[str, Role]) -> dict[str, Role]:
-        kinds = {name: self.kind(name) for name in wanted}
-        return {
-            name: self._role(name, kinds[name]) if role == "auto" else role for name, role in wanted.items()
-        }
-
-    def _role(self, name: str, kind: Kind) -> Role:
-        head = store(self.part.head(name), name)
-        holds_keys = not isinstance(head, Numbers | Labels) and self._reader(name).holds_keys(head)
-        return "label" if holds_keys else ROLE_OF_KIND[kind]
-
-    def _batch(self, piece: Piece, roles: Mapping[str, Role]) -> Batch:
-        columns = {
-            name: in_role(store(piece.columns[name], name), role, self._reader(name), piece.locate)
-            for name, role in roles.items()
-        }
-        if self.progress:
-            self.progress(piece.done, self.part.total)
-        return Batch(columns, piece.n_rows, piece.locate, notes=piece.notes)
-
-    def _reader(self, name: str) -> CellReader:
-        if name not in self._readers:
-            if name not in self.names:
-                raise no_such_column(name, self.names, "The data")
-            part = self.part
-            whole_column = partial(_text_ahead, part, name)
-            self._readers[name] = CellReader(
-                name, self.options, whole_column, part.typed_by_hand, part.usual_decimal
-            )
-        return self._readers[name]
-
-    def _from_head_on(self, name: str) -> Iterator[Any]:
-        yield self.part.head(name)
-        yield from self.part.look_ahead(name)
-
-
-def _text_ahead(part: Part, name: str) -> Iterator[Cells]:
-    for values in part.look_ahead(name):
-        stored = store(values, name)
-        if not isinstance(stored, Numbers | Labels):
-            yield stored
+    def read(self, part: Part, wanted: Wanted, every_column: bool = False) -> Iterator[tuple[Piece, Batch]]:
+        readers = self.readers(wanted)
+        numeric = {name: reader for name, reader in readers.items() if reader.role == "number"}
+        for name, reader in numeric.items() if self.typed_by_hand else ():
+            for cells in self.head(name):
+                reader.preview(cells)
+        for piece in part.pieces(self.names, {}) if every_column else part.pieces(list(readers), numeric):
+            stored = {name: store(piece.columns[name], name) for name in readers}
+            batch = batch_of(readers, stored, piece.n_rows, piece.locate, piece.notes)
+            if self.progress:
+                self.progress(piece.done, self.part.total)
+            yield piece, batch
+        for reader in readers.values():
+            reader.finish()

@@ -6,15 +6,20 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from importlib.util import find_spec
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fitline.errors import DataError
 from fitline.forking import require_polars
-from fitline.sources.memory.frames import Table, as_table, no_such_column, rows_from
+from fitline.sources.batch import Level
+from fitline.sources.categories import PandasNotes, as_labels, notes_of_file, order_in_file, unnamed_index
+from fitline.sources.memory.frames import Table, as_table, rows_from, unique_names
 from fitline.sources.prefetch import WORTH_A_THREAD
+from fitline.sources.reader import ColumnReader
+from fitline.sources.source import no_such_column
 from fitline.sources.stream import Part, Piece
-from fitline.sources.text.cells import CellReader
 
 if TYPE_CHECKING:
     import polars as pl
@@ -38,25 +43,53 @@ def refusing_polars_errors(what: str) -> Iterator[None]:
 
 
 class Query(Part):
-    """A polars query, streamed anew for each pass. With a `label` and `size` it is the scan of a file."""
+    """A polars query, streamed anew for each pass. With a `label`, `size` and `path` it is the scan of a file."""
 
-    def __init__(self, scan: Callable[[], pl.LazyFrame], label: str = "", size: int | None = None) -> None:
-        self._scan, self._label, self.total = scan, label, size
+    def __init__(
+        self,
+        scan: Callable[[], pl.LazyFrame],
+        label: str = "",
+        size: int | None = None,
+        path: Path | None = None,
+    ) -> None:
+        self._scan, self._label, self.total, self._path = scan, label, size, path
         self._what = label or "the query"
         with refusing_polars_errors(self._what):
             self._schema = scan().collect_schema()
+            self._pandas = notes_of_file(path) if path else PandasNotes()
         self.names = tuple(self._schema)
+        self.row_labels = self._pandas.row_labels | unnamed_index(self.names)
+        self._orders: dict[str, tuple[Level, ...] | None] = {}
 
-    def head(self, name: str) -> pl.Series:
+    def _dtype(self, name: str) -> pl.DataType:
+        return self._schema[name]
+
+    def _typed(self, name: str, values: pl.Series) -> Any:
+        """The values, as categories in their order if they were stored so."""
         import polars as pl
 
-        dtype = self._schema[name]
+        is_pandas, is_dictionary = name in self._pandas.categoricals, isinstance(values.dtype, pl.Categorical)
+        if self._path is None or not (is_pandas or is_dictionary) or isinstance(values.dtype, pl.Enum):
+            return values
+        if name not in self._orders:
+            self._orders[name] = order_in_file(self._path, name, is_pandas)
+        return as_labels(values, name, self._orders[name])
+
+    def _piece(self, frame: pl.DataFrame, start: int, done: int) -> Piece:
+        columns = frame.to_dict()
+        typed = {name: self._typed(name, values) for name, values in columns.items()}
+        return Piece(typed, frame.height, rows_from(start, self._label), done, as_written=columns)
+
+    def head(self, name: str) -> Any:
+        import polars as pl
+
+        dtype = self._dtype(name)
         if not isinstance(dtype, pl.String | pl.Binary | pl.Object):
-            return _no_values(dtype) if dtype.is_numeric() else pl.Series(dtype=dtype)
+            return self._typed(name, _no_values(dtype) if dtype.is_numeric() else pl.Series(dtype=dtype))
         with refusing_polars_errors(self._what):
             return self._select([name]).head(_HEAD_ROWS).collect().to_series()
 
-    def pieces(self, names: Sequence[str], numeric: Mapping[str, CellReader]) -> Iterator[Piece]:
+    def pieces(self, names: Sequence[str], numeric: Mapping[str, ColumnReader]) -> Iterator[Piece]:
         import polars as pl
 
         # With no columns, polars would give no rows.
@@ -68,16 +101,18 @@ class Query(Part):
             if self.total and self.total <= WORTH_A_THREAD:
                 frame = self._select(names).head(chunk_size).collect(engine="in-memory")
                 if frame.height < chunk_size:
-                    yield Piece(frame.to_dict(), frame.height, rows_from(0, self._label), self.total)
+                    yield self._piece(frame, 0, self.total)
                     return
             n_rows = self._scan().select(pl.len()).collect().item() if self.total else 0
             for frame in self._select(names).collect_batches(chunk_size=chunk_size):
                 stop = start + frame.height
                 done = self.total * stop // max(n_rows, 1) if self.total else stop
-                yield Piece(frame.to_dict(), frame.height, rows_from(start, self._label), done)
+                yield self._piece(frame, start, done)
                 start = stop
-        if not start:
-            yield Piece(self._schema.to_frame().to_dict(), 0, rows_from(0, self._label), self.total or 0)
+            if start < n_rows:  # a panic in polars ends the batches without an error
+                raise DataError(f"Cannot read {self._what} past row {start:,}. Check that it is undamaged.")
+            if not start:
+                yield self._piece(self._select(names).collect_schema().to_frame(), 0, self.total or 0)
 
     def _select(self, names: Sequence[str]) -> pl.LazyFrame:
         import polars as pl
@@ -87,6 +122,38 @@ class Query(Part):
         # By position, since polars reads the names "*" and "^a$" as patterns.
         positions = {name: position for position, name in enumerate(self.names)}
         return self._scan().select(pl.nth([positions[name] for name in names]))
+
+
+class DuckDBQuery(Query):
+    """DuckDB picks the columns, since polars refuses some of its types even in a column that is not wanted."""
+
+    def __init__(self, relation: Any) -> None:
+        self._relation, self._label, self._what = relation, "", "the query"
+        self.names = tuple(unique_names(relation.columns))
+        self.row_labels = unnamed_index(self.names)
+        self._duckdb_types = dict(zip(self.names, relation.types, strict=True))
+
+    def _dtype(self, name: str) -> pl.DataType:
+        with refusing_polars_errors(f"the column {name!r} of the query"):
+            return self._select([name]).collect_schema()[name]
+
+    def _typed(self, name: str, values: pl.Series) -> Any:
+        own = self._duckdb_types[name]
+        return as_labels(values, name, tuple(dict(own.children)["values"])) if own.id == "enum" else values
+
+    def _select(self, names: Sequence[str]) -> pl.LazyFrame:
+        import polars as pl
+
+        # By position, so that no name is read as SQL. An interval becomes days, as any duration does.
+        places = {name: self.names.index(name) + 1 for name in names}
+        columns = (
+            f"epoch(#{place}) / 86400 AS c{place}"
+            if self._duckdb_types[name].id == "interval"
+            else f"#{place} AS c{place}"
+            for name, place in places.items()
+        )
+        scan = pl.scan_arrow_c_stream(self._relation.project(", ".join(columns)))
+        return scan.rename({f"c{place}": name for name, place in places.items()})
 
 
 @lru_cache(maxsize=32)
@@ -107,7 +174,7 @@ class Tables(Part):
         first = next(self._unread, None)
         if first is None:
             raise DataError("The data holds no tables. If it is an iterator, it may have been used up.")
-        self.names = first[1].names
+        self.names, self.row_labels = first[1].names, first[1].row_labels
         self._held = deque([first])
         self._head = first[1]
         self._used = False
@@ -115,7 +182,7 @@ class Tables(Part):
     def head(self, name: str) -> Any:
         return self._head.columns[name]
 
-    def pieces(self, names: Sequence[str], numeric: Mapping[str, CellReader]) -> Iterator[Piece]:
+    def pieces(self, names: Sequence[str], numeric: Mapping[str, ColumnReader]) -> Iterator[Piece]:
         if self._used and not self.rereadable:
             raise DataError(
                 "The data is a stream that can be read only once, and this needs to read it again. "
@@ -161,16 +228,28 @@ class Tables(Part):
 
 
 def arrow_stream(data: Any) -> Part:
-    import polars as pl
-
     # A DuckDB relation runs its query again for each stream. No other kind promises a second one.
     if type(data).__name__ == "DuckDBPyRelation":
-        return Query(lambda: pl.scan_arrow_c_stream(data))
+        return DuckDBQuery(data)
+    return Tables(_record_batches(data) if find_spec("pyarrow") else _frames(data))
 
-    def frames() -> Iterator[pl.DataFrame]:
-        with refusing_polars_errors("the Arrow stream"):
-            scan = pl.scan_arrow_c_stream(data)
-            yield scan.collect_schema().to_frame()
-            yield from scan.collect_batches()
 
-    return Tables(frames())
+def _record_batches(stream: Any) -> Iterator[Any]:
+    """Unlike polars, pyarrow keeps the order of categories."""
+    import pyarrow as pa
+
+    try:
+        reader = pa.RecordBatchReader.from_stream(stream)
+        yield next(reader, None) or reader.schema.empty_table()
+        yield from reader
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"Cannot read the Arrow stream: {str(error)[:200]!r}.") from error
+
+
+def _frames(stream: Any) -> Iterator[pl.DataFrame]:
+    import polars as pl
+
+    with refusing_polars_errors("the Arrow stream"):
+        scan = pl.scan_arrow_c_stream(stream)
+        yield scan.collect_schema().to_frame()
+        yield from scan.collect_batches()

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from fitline.forking import require_polars
 from fitline.sources.files.dialect import Dialect, RowIndex
 from fitline.sources.files.layout import COMMENT_MARKS
-from fitline.sources.text.cells import CellReader
-from fitline.sources.text.spelling import MISSING_LABELS, are_plain_numbers
+from fitline.sources.reader import ColumnReader
+from fitline.sources.text.spelling import are_plain_numbers
 
 if TYPE_CHECKING:
     import polars as pl
@@ -47,7 +47,7 @@ class BulkParser:
         all_names: Sequence[str],
         width: int,
         names: Sequence[str],
-        numeric: Mapping[str, CellReader],
+        numeric: Mapping[str, ColumnReader],
         keeps_blanks: bool,
     ) -> None:
         import polars as pl
@@ -140,7 +140,7 @@ class BulkParser:
             cells = pl.Series(text[name], dtype=pl.String)
             values = plain_numbers(cells)
             words = cells.filter(values.is_null()).drop_nulls()
-            is_plain = words.is_in(MISSING_LABELS).all() and (
+            is_plain = words.is_in(list(reader.missing_words)).all() and (
                 reader.reads_plain_floats or (values.dtype.is_integer() and not reader.needs_unit)
             )
             self._as_typed[key] = values.dtype if is_plain else pl.String

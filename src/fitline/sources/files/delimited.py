@@ -15,8 +15,8 @@ from fitline.sources.files.separator import find_dialect
 from fitline.sources.files.text_file import MAX_LINE_BYTES, TextBlock, TextFile
 from fitline.sources.files.total_labels import words_in
 from fitline.sources.prefetch import WORTH_A_THREAD, one_ahead
+from fitline.sources.reader import ColumnReader
 from fitline.sources.stream import Part, Piece
-from fitline.sources.text.cells import CellReader
 from fitline.sources.text.spelling import quoted
 
 _PLAIN_HEAD_LINES = 40
@@ -60,7 +60,7 @@ class Delimited(Part):
     def head(self, name: str) -> Any:
         return self._head.columns[name]
 
-    def pieces(self, names: Sequence[str], numeric: Mapping[str, CellReader]) -> Iterator[Piece]:
+    def pieces(self, names: Sequence[str], numeric: Mapping[str, ColumnReader]) -> Iterator[Piece]:
         yield self._head
         if self._file.first.is_last:
             return

@@ -12,8 +12,8 @@ import polars as pl
 from fitline.errors import DataError
 from fitline.forking import require_polars
 from fitline.sources.files.text_file import TextBlock, TextFile
+from fitline.sources.reader import ColumnReader
 from fitline.sources.stream import Part, Piece
-from fitline.sources.text.cells import CellReader
 from fitline.sources.text.spelling import quoted
 
 
@@ -33,7 +33,7 @@ class JsonLines(Part):
     def head(self, name: str) -> Any:
         return self._head.columns[name]
 
-    def pieces(self, names: Sequence[str], numeric: Mapping[str, CellReader]) -> Iterator[Piece]:
+    def pieces(self, names: Sequence[str], numeric: Mapping[str, ColumnReader]) -> Iterator[Piece]:
         line = 1
         for block in self._file.blocks():
             if self._is_copied and (late := set().union(*self._objects(block.data, line)) - set(self.names)):

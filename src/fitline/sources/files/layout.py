@@ -11,9 +11,10 @@ from typing import NamedTuple
 from fitline.errors import DataError, warn
 from fitline.sources.files.total_labels import LABEL
 from fitline.sources.memory.frames import unique_names
-from fitline.sources.options import ReadOptions, spelled
-from fitline.sources.source import Kind
-from fitline.sources.text.spelling import cell_kind, column_kind, quoted
+from fitline.sources.options import ReadOptions, na_values, spelled
+from fitline.sources.schema import Kind
+from fitline.sources.text.evidence import column_kind
+from fitline.sources.text.spelling import cell_kind, quoted
 
 COMMENT_MARKS = ("#", "%", "//")
 MAX_COLUMNS = 100_000
@@ -152,7 +153,7 @@ class Layout:
 
 def find_layout(rows: Sequence[Row], request: Request, place: Callable[[int], str], sep: str = "") -> Layout:
     """`rows` are the first of a file or sheet, and there is at least one."""
-    layout = Layout(place, frozenset(map(str, request.options.get("na") or ())))
+    layout = Layout(place, frozenset(na_values(request.options) or ()))
     unmarked = [row for row in rows if not row.is_marked] or rows
     # A tie goes to the row nearest the top that has more than a title in it.
     widths = Counter(len(row.cells) for row in unmarked if any(row.cells[1:]))

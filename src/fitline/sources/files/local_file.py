@@ -107,7 +107,7 @@ class LocalFile:
 
     def _open(self, request: Request) -> Part:
         if self.format in ("Parquet", "Arrow"):
-            return Query(partial(_scan, self.path, self._magic), self.label, self.size)
+            return Query(partial(_scan, self.path, self._magic), self.label, self.size, self.path)
         if self.format == "xlsx":
             from fitline.sources.files.workbook import Workbook
 

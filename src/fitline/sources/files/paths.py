@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import groupby
 from typing import Any
 
 from fitline.errors import DataError
@@ -16,14 +17,14 @@ from fitline.sources.batch import Batch
 from fitline.sources.files.layout import Request
 from fitline.sources.files.local_file import LocalFile
 from fitline.sources.files.partitions import partition_columns
-from fitline.sources.memory.frames import no_such_column
+from fitline.sources.files.total_checks import refusing_a_last_total
 from fitline.sources.options import Progress, ReadOptions
 from fitline.sources.partitioned import fold_tasks
 from fitline.sources.prefetch import WORTH_A_THREAD, one_ahead
-from fitline.sources.source import Role, T
+from fitline.sources.reader import ColumnReader
+from fitline.sources.source import T, Wanted, no_such_column
 from fitline.sources.stream import Part, Piece, Stream
 from fitline.sources.tables import Query
-from fitline.sources.text.cells import CellReader
 from fitline.sources.text.spelling import quoted
 
 # The options that only some formats have a use for.
@@ -54,24 +55,25 @@ class Files(Stream):
         super().__init__(self._parts, options, progress)
         self.paths = tuple(file.origin for file in files)
 
-    def fold(
-        self, wanted: Mapping[str, Role], summarise: Callable[[Batch], T], merge: Callable[[T, T], T]
-    ) -> T:
+    def batches_of(self, part: Part, wanted: Wanted) -> Iterator[Batch]:
+        may_end_in_total = part.typed_by_hand and self.options.get("summary_rows") != "keep"
+        for _, pairs in groupby(self.read(part, wanted), lambda pair: pair[0].file):
+            batches = (batch for _, batch in pairs)
+            yield from refusing_a_last_total(batches) if may_end_in_total else batches
+
+    def fold(self, wanted: Wanted, summarise: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
         scheduler = self.options.get("scheduler")
         if scheduler is None:
             return super().fold(wanted, summarise, merge)
-        # The first rows settle how text is read, here, so that all workers read it alike.
-        if self.part.typed_by_hand:
-            next(self.batches(wanted))
-        self.roles(wanted)
+        requests = {name: self.request(name, how) for name, how in wanted.items()}
         remote = copy.copy(self)
         remote.progress = None
-        task = partial(remote._fold_file, dict(wanted), summarise, merge)
+        task = partial(remote._fold_file, requests, summarise, merge)
         return fold_tasks(task, [(number,) for number in range(len(self.paths))], merge, scheduler)
 
     def _fold_file(
         self,
-        wanted: Mapping[str, Role],
+        wanted: Wanted,
         summarise: Callable[[Batch], T],
         merge: Callable[[T, T], T],
         number: int,
@@ -105,7 +107,7 @@ class _FileParts(Part):
         with self._files[0].refusing_os_errors():
             return self._keys[name] if name in self._keys else self._first.head(name)
 
-    def pieces(self, names: Sequence[str], numeric: Mapping[str, CellReader]) -> Iterator[Piece]:
+    def pieces(self, names: Sequence[str], numeric: Mapping[str, ColumnReader]) -> Iterator[Piece]:
         stored = [name for name in names if name not in self._keys]
         numeric = {name: reader for name, reader in numeric.items() if name not in self._keys}
         done = 0

@@ -17,9 +17,10 @@ from fitline.sources.files.layout import Request
 from fitline.sources.files.total_checks import Floats, Labelled, judge, power_sums
 from fitline.sources.files.total_labels import COMPANION, LABEL, STATISTIC_OF, word_of
 from fitline.sources.options import spelled
+from fitline.sources.reader import ColumnReader
 from fitline.sources.stream import Part, Piece
-from fitline.sources.text.cells import CellReader, sample_of
-from fitline.sources.text.spelling import column_kind, quoted
+from fitline.sources.text.evidence import column_kind, sample_of
+from fitline.sources.text.spelling import quoted
 
 MAX_LABELLED = 200_000
 # So many rows, none of them a summary, show that their labels are categories.
@@ -49,7 +50,7 @@ class WithoutTotals(Part):
     def _head(self) -> Piece:
         return next(self.pieces(self.names, {}))
 
-    def pieces(self, names: Sequence[str], numeric: Mapping[str, CellReader]) -> Iterator[Piece]:
+    def pieces(self, names: Sequence[str], numeric: Mapping[str, ColumnReader]) -> Iterator[Piece]:
         start = 0
         for piece in self._part.pieces(names, numeric):
             while self._rows is None and (self._drops_doubtful or piece.summary_words - self._categories):
@@ -119,10 +120,9 @@ class WithoutTotals(Part):
         cells = piece.columns[name]
         if not isinstance(cells, list) and cells.dtype.is_numeric():
             return np.array(cells.cast(float).to_numpy())
-        try:
-            return np.array(CellReader(name, self._options, tuple, True).numbers_or_nan(cells, piece.locate))
-        except DataError:
-            return np.full(len(cells), np.nan)
+        from fitline.sources.text.parsing import numbers_or_nan
+
+        return numbers_or_nan(cells, self._options.get("decimal"))
 
     def _labels_in(self, piece: Piece) -> dict[int, tuple[str, str]]:
         """The column and the label in each row that has one; of two, that from the column with fewer."""

@@ -19,8 +19,8 @@ from fitline.sources.files.layout import MAX_FOOTNOTES, MAX_HEAD_ROWS, Layout, R
 from fitline.sources.files.total_labels import LABEL, word_of
 from fitline.sources.files.xlsx_archive import UNCALCULATED, checked_archive
 from fitline.sources.options import spelled
+from fitline.sources.reader import ColumnReader
 from fitline.sources.stream import Part, Piece
-from fitline.sources.text.cells import CellReader
 from fitline.sources.text.spelling import quoted
 
 _EARLY_DATE = "^(?:189|19[012])[0-9]-[0-9-]{5} "
@@ -73,7 +73,7 @@ class Workbook(Part):
     def head(self, name: str) -> Any:
         return self._piece.columns[name]
 
-    def pieces(self, names: Sequence[str], numeric: Mapping[str, CellReader]) -> Iterator[Piece]:
+    def pieces(self, names: Sequence[str], numeric: Mapping[str, ColumnReader]) -> Iterator[Piece]:
         yield self._piece
 
 

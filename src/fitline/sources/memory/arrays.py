@@ -39,11 +39,11 @@ def from_arrays(
 ) -> Source:
     """The columns of `x`, then `y`. With `names`, the columns of `x` take those names by position."""
     if names is None and is_ready(x) and is_ready(y) and len(x) == len(y):
-        line = Table({"x": x, "y": y}, len(x))
+        line = Table({"x": x, "y": y}, len(x), None, options)
         line.named = False
         return line
     if is_dask(x) or is_dask(y):
-        return _partitioned(x, y, names)
+        return _partitioned(x, y, names, options or {})
     predictors, own_names, n_rows, index = _split(x, "x", None if names is None else len(names))
     if not predictors:
         raise DataError("x has no columns. Give it at least one predictor.")
@@ -66,11 +66,11 @@ def from_arrays(
     return table
 
 
-def _partitioned(x: Any, y: Any, names: Sequence[str] | None) -> Source:
+def _partitioned(x: Any, y: Any, names: Sequence[str] | None, options: ReadOptions) -> Source:
     """Names the columns as they would be in memory, by way of a table with no rows."""
     empty = from_arrays(first_rows(x), None if y is None else first_rows(y), names=names)
     groups = [(empty.names, x)] if y is None else [(empty.names[:-1], x), (empty.names[-1:], y)]
-    source = Partitioned(groups, {})
+    source = Partitioned(groups, options)
     source.named = empty.named
     return source
 
@@ -89,13 +89,9 @@ def _split(values: Any, name: str, width: int | None) -> tuple[list[Any], list[s
     """The columns, their own names if they have any, the number of rows, and the pandas index."""
     is_plain = type(values) is np.ndarray and not values.dtype.names
     if not is_plain and (table := as_table(values)) is not None:
-        numbered = table.names == tuple(map(str, range(len(table.names))))
-        return (
-            list(table.columns.values()),
-            None if numbered else list(table.names),
-            table.n_rows,
-            table.index,
-        )
+        names = [name for name in table.names if name not in table.row_labels]
+        numbered = names == list(map(str, range(len(names))))
+        return [table.columns[name] for name in names], None if numbered else names, table.n_rows, table.index
     if is_instance(values, "scipy.sparse", "sparray", "spmatrix"):
         raise DataError(
             f"{name} is a sparse matrix. Pass {name}.toarray(), or use a formula with categories."

@@ -1,4 +1,4 @@
-"""The one place where any one-dimensional thing becomes a column."""
+"""Any one-dimensional thing as numbers, labels or text, by its stored type alone."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import datetime as dt
 import numbers
 import struct
 import sys
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -14,24 +14,23 @@ from numpy.typing import NDArray
 
 from fitline.errors import DataError
 from fitline.forking import require_polars
-from fitline.sources.batch import Column, Labels, Level, Numbers, row_number
+from fitline.sources.batch import Column, Labels, Level, Numbers
 from fitline.sources.memory.labels import (
     TICKS_PER_DAY,
     codes_of_series,
     distinct_and_codes,
+    labels_of_dictionary,
     labels_of_numbers,
     relabel,
-    tidied,
 )
-from fitline.sources.source import Kind, Role
-from fitline.sources.text.cells import CellReader, Cells, Locate, numbers_of_series
+from fitline.sources.text.evidence import Cells, as_list
 from fitline.sources.text.spelling import quoted
 
 if TYPE_CHECKING:
     import polars as pl
 
 # A column in our own types, with any text still unread.
-Stored: TypeAlias = "Column | Cells"
+Stored: TypeAlias = Column | Cells
 
 READY = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 _MISSING_TYPES = frozenset({"NoneType", "NAType", "NaTType", "MaskedConstant"})
@@ -40,9 +39,8 @@ _SHORT_TEXT = 500
 _PACKINGS = {float: "d", np.float64: "d", int: "qQd", np.int64: "qd"}
 
 
-def to_column(values: Any, name: str, role: Role = "auto") -> Column:
-    """Coerces a list, array or series of any type. Numbers are not copied unless their type needs it."""
-    return in_role(store(values, name), role, CellReader(name), row_number)
+class Converted(list[str | None]):
+    """Text that we made of other objects, such as integers too long for 64 bits, or numbers among words."""
 
 
 def is_instance(value: object, module: str, *classes: str) -> bool:
@@ -59,28 +57,8 @@ def is_ready(values: object) -> bool:
     return type(values) is np.ndarray and values.dtype in READY and values.ndim == 1
 
 
-def kind_of(stored: Stored, reader: CellReader) -> Kind:
-    if isinstance(stored, Numbers):
-        return "date" if stored.ticks_per_day else "boolean" if stored.values.dtype.kind == "b" else "number"
-    return "text" if isinstance(stored, Labels) else reader.kind(stored)
-
-
-def in_role(stored: Stored, role: Role, reader: CellReader, locate: Locate) -> Column:
-    if isinstance(stored, Labels):
-        return stored if role in ("auto", "label") else _values_of_labels(stored, role, reader, locate)
-    if not isinstance(stored, Numbers):
-        return reader.read(stored, role, locate)
-    if role == "label":
-        return labels_of_numbers(stored)
-    if role == "auto" or (role == "date") == bool(stored.ticks_per_day):
-        return stored
-    if is_blank(stored):
-        n_rows = len(stored.values)
-        return Numbers(np.zeros(n_rows, np.int64), np.ones(n_rows, bool), int(role == "date"))
-    held = "dates" if stored.ticks_per_day else "numbers"
-    raise DataError(
-        f"Column {quoted(reader.name)} holds {held}, but {role}s are needed here. Convert it first."
-    )
+def text_among(parts: Iterable[Stored]) -> Iterator[Cells]:
+    return (part for part in parts if not isinstance(part, Numbers | Labels))
 
 
 def is_blank(stored: Stored) -> bool:
@@ -91,11 +69,6 @@ def is_blank(stored: Stored) -> bool:
         return bool(stored.missing.all())
     values = stored.values
     return not len(values) or bool(values[0] != values[0] and np.isnan(values).all())
-
-
-def _values_of_labels(labels: Labels, role: Role, reader: CellReader, locate: Locate) -> Column:
-    cells = np.array([*labels.levels, None], object)[labels.codes].tolist()
-    return in_role(_from_objects(cells, reader.name), role, reader, locate)
 
 
 def store(values: Any, name: str) -> Stored:
@@ -176,15 +149,7 @@ def _from_numpy(array: NDArray[Any], name: str) -> Stored:
         with np.errstate(over="ignore"):
             column = Numbers(values.astype(np.float32 if values.itemsize < 4 else np.float64))
     mask = getattr(array, "mask", None)
-    return column if mask is None or not mask.any() else _with_missing(column, mask)
-
-
-def _with_missing(column: Numbers, missing: NDArray[Any]) -> Numbers:
-    if column.values.dtype.kind == "f":
-        return Numbers(np.where(missing, np.nan, column.values))
-    if column.missing is not None:
-        missing = missing | column.missing
-    return Numbers(column.values, missing, column.ticks_per_day)
+    return column if mask is None or not mask.any() else column.with_missing(mask)
 
 
 def _from_times(times: NDArray[Any]) -> Numbers:
@@ -220,7 +185,8 @@ def _from_objects(values: Sequence[Any], name: str) -> Stored:
     if all_are(dt.timedelta, np.timedelta64):
         return _from_times(np.array(cells, "m8[us]"))
     if types and not all_are(numbers.Number, np.bool_):
-        return [cell if cell is None else _as_text(cell) for cell in cells]
+        text = (cell if cell is None else _as_text(cell) for cell in cells)
+        return list(text) if all_are(str, bytes) else Converted(text)
     if any(issubclass(held, np.timedelta64) for held in types):
         raise _unusable(name, "timedelta64 among numbers")
     if all_are(numbers.Integral, np.bool_):
@@ -234,7 +200,7 @@ def _from_objects(values: Sequence[Any], name: str) -> Stored:
     except OverflowError:
         raise DataError(f"Column {quoted(name)} holds a number above 1.8e308. Rescale it.") from None
     if _may_be_ids(floats) and all(cell is None or str(cell).removeprefix("-").isdigit() for cell in cells):
-        return [cell if cell is None else str(cell) for cell in cells]
+        return Converted(cell if cell is None else str(cell) for cell in cells)
     return Numbers(floats)
 
 
@@ -263,7 +229,7 @@ def _as_text(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def _categorical(codes: NDArray[Any], categories: Any, name: str, declared: bool) -> Labels:
+def categorical(codes: NDArray[Any], categories: Any, name: str, declared: bool) -> Labels:
     """Categories keep their type: text that looks like a number stays text."""
     stored = store(categories, name)
     levels: Sequence[Level | None]
@@ -272,14 +238,14 @@ def _categorical(codes: NDArray[Any], categories: Any, name: str, declared: bool
         with_missing = (*typed.levels, None)
         levels = [with_missing[code] for code in typed.codes.tolist()]
     else:
-        levels = stored if isinstance(stored, list) else stored.to_list()
-    return tidied(relabel(Labels(codes.astype(np.int32, copy=False), (), declared), levels))
+        levels = as_list(stored)
+    return relabel(Labels(codes.astype(np.int32, copy=False), (), declared), levels)
 
 
 def _from_pandas(array: Any, name: str) -> Stored:
     dtype = array.dtype
     if dtype.name == "category":
-        return _categorical(array.codes, array.categories, name, declared=True)
+        return categorical(array.codes, array.categories, name, declared=True)
     if getattr(dtype, "storage", None) == "pyarrow":
         return _from_arrow(array.__arrow_array__(), name)
     if dtype.name.startswith("period"):
@@ -290,7 +256,7 @@ def _from_pandas(array: Any, name: str) -> Stored:
         missing = array.isna()
         if not missing.any():
             return Numbers(array.to_numpy(dtype.numpy_dtype))
-        return _with_missing(Numbers(array.to_numpy(dtype.numpy_dtype, na_value=dtype.type(0))), missing)
+        return Numbers(array.to_numpy(dtype.numpy_dtype, na_value=dtype.type(0))).with_missing(missing)
     return _from_numpy(np.asarray(array), name)
 
 
@@ -299,11 +265,9 @@ def _from_arrow(array: Any, name: str) -> Stored:
 
     if pa.types.is_dictionary(array.type):
         whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-        codes = whole.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-        return _categorical(codes, whole.dictionary, name, declared=array.type.ordered)
-    if array.type in (pa.string(), pa.large_string()) and len(array) < _SHORT_TEXT:
-        cells: list[str | None] = array.to_pylist()
-        return cells
+        return categorical(labels_of_dictionary(whole).codes, whole.dictionary, name, array.type.ordered)
+    if array.type in (pa.string(), pa.large_string()):
+        return array.to_pylist() if len(array) < _SHORT_TEXT else array
     if not array.null_count and (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
         return _from_numpy(array.to_numpy(), name)
     import polars as pl
@@ -325,12 +289,12 @@ def _from_polars(series: pl.Series, name: str) -> Stored:
     if type(dtype) in (pl.Float64, pl.Int64):
         return numbers_of_series(series)
     if isinstance(dtype, pl.Enum):
-        return tidied(Labels(codes_of_series(series), tuple(dtype.categories.to_list()), declared=True))
+        return Labels(codes_of_series(series), tuple(dtype.categories.to_list()), declared=True)
     if isinstance(dtype, pl.Categorical):
         # Its categories may be shared with every other column in the process, so keep only those in use.
         used, codes = distinct_and_codes(codes_of_series(series))
         levels = pl.Series(used).replace(-1, None).cast(series.to_physical().dtype).cat.to(dtype)
-        return tidied(relabel(Labels(codes, ()), levels.to_list()))
+        return relabel(Labels(codes, ()), levels.to_list())
     if isinstance(dtype, pl.Date | pl.Datetime):
         if isinstance(dtype, pl.Datetime) and not series.has_nulls():
             return Numbers(series.to_numpy().view(np.int64), None, TICKS_PER_DAY[dtype.time_unit])
@@ -344,7 +308,8 @@ def _from_polars(series: pl.Series, name: str) -> Stored:
         # By way of text, which rounds once.
         require_polars()
         column = numbers_of_series(plain_numbers(text := series.cast(pl.String)))
-        return text if _may_be_ids(column.values) and not getattr(dtype, "scale", 0) else column
+        is_rounded = _may_be_ids(column.values) and not getattr(dtype, "scale", 0)
+        return Converted(text.to_list()) if is_rounded else column
     if isinstance(dtype, pl.Null | pl.Float16):
         return numbers_of_series(series.cast(pl.Float32))
     if dtype.is_numeric() or isinstance(dtype, pl.Boolean):
@@ -352,3 +317,10 @@ def _from_polars(series: pl.Series, name: str) -> Stored:
     if isinstance(dtype, pl.Object | pl.Binary | pl.Time):
         return _from_objects(series.to_list(), name)
     raise _unusable(name, dtype)
+
+
+def numbers_of_series(series: pl.Series, ticks_per_day: int = 0) -> Numbers:
+    """A polars column of floats, integers or booleans; a view if it is one chunk with no nulls."""
+    if series.dtype.is_float() or not series.has_nulls():
+        return Numbers(series.to_numpy(), None, ticks_per_day)
+    return Numbers(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy(), ticks_per_day)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fitline.errors import DataError
-from fitline.sources.batch import Batch, Column, Numbers, row_number
-from fitline.sources.memory.columns import Stored, in_role, is_instance, is_ready, kind_of, store
+from fitline.sources.batch import Batch, Locate, Numbers, row_number
+from fitline.sources.categories import pandas_notes, unnamed_index
+from fitline.sources.memory.columns import Stored, is_instance, is_ready, store
 from fitline.sources.options import ReadOptions
-from fitline.sources.source import Kind, Role, Source
-from fitline.sources.text.cells import CellReader, Locate
+from fitline.sources.schema import STORED, ColumnType
+from fitline.sources.source import Source, Wanted, batch_of
+from fitline.sources.text.evidence import Cells
 from fitline.sources.text.spelling import quoted
 
 if TYPE_CHECKING:
@@ -33,42 +36,64 @@ class Table(Source):
     def __init__(
         self, columns: Mapping[str, Any], n_rows: int, index: Any = None, options: ReadOptions | None = None
     ) -> None:
-        self.columns = columns
-        self.names = tuple(columns)
-        self.n_rows = n_rows
-        self.index = index
-        self._options = options or {}
-        self._readers: dict[str, CellReader] = {}
-        # What `kind` had to convert waits here for the next pass; later passes see the user's data afresh.
+        super().__init__(tuple(columns), options or {})
+        self.columns, self.n_rows, self.index = columns, n_rows, index
+        # What had to be converted to find a type waits here for the next pass; later ones see the data afresh.
         self._converted: dict[str, Stored] = {}
 
-    def kind(self, name: str) -> Kind:
-        values = self._column(name)
-        if is_ready(values):
-            return "boolean" if values.dtype.kind == "b" else "number"
-        if name not in self._converted:
-            if self.n_rows >= _WORTHWHILE_CHUNK and _has_uniform_type(values):
-                return kind_of(store(values[:0], name), self._reader(name))
-            self._converted[name] = store(values, name)
-        return kind_of(self._converted[name], self._reader(name))
+    def column_type(self, name: str) -> ColumnType:
+        if not self.options and is_ready(values := self.columns.get(name)):
+            return STORED["boolean" if values.dtype.kind == "b" else "number"]  # type: ignore[union-attr]
+        return super().column_type(name)
 
-    def batches(self, wanted: Mapping[str, Role]) -> Iterator[Batch]:
-        if self.n_rows < 2 * _WORTHWHILE_CHUNK or not (bounds := self._chunk_bounds(wanted)):
-            yield Batch({name: self._read(name, role) for name, role in wanted.items()}, self.n_rows)
+    def parts(self, name: str) -> Iterator[Stored]:
+        values = self.columns[name]
+        if _has_uniform_type(values):
+            yield store(values[:0], name)
             return
-        chunked = {name for name in wanted if _has_uniform_type(self.columns[name])}
-        whole = {name: self._read(name, role) for name, role in wanted.items() if name not in chunked}
-        for start, stop in pairwise(bounds):
-            locate = rows_from(start)
-            columns = {
-                name: in_role(store(self.columns[name][start:stop], name), role, self._reader(name), locate)
-                if name in chunked
-                else whole[name].take(slice(start, stop))
-                for name, role in wanted.items()
-            }
-            yield Batch(columns, stop - start, locate)
+        if name not in self._converted:
+            self._converted[name] = store(values, name)
+        yield self._converted[name]
 
-    def frames(self, wanted: Mapping[str, Role]) -> Iterator[tuple[pl.DataFrame, Batch]]:
+    def head(self, name: str) -> Iterator[Cells]:
+        return self.column(name)
+
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        if self.n_rows < 2 * _WORTHWHILE_CHUNK or not (bounds := self._chunk_bounds(wanted)):
+            yield self.batch(wanted, row_number)
+            return
+        chunked = {name: how for name, how in wanted.items() if _has_uniform_type(self.columns.get(name))}
+        whole = self.batch({name: how for name, how in wanted.items() if name not in chunked}, row_number)
+        readers = self.readers(chunked)
+        for start, stop in pairwise(bounds):
+            batch = whole.slice(start, stop)
+            for name, reader in readers.items():
+                batch.columns[name] = reader.read(store(self.columns[name][start:stop], name), batch.locate)
+            yield batch
+
+    def batch(self, wanted: Wanted, locate: Locate) -> Batch:
+        """All the rows. Plain numbers need no reader."""
+        ready, others = {}, {}
+        for name, how in wanted.items():
+            role, na = (how, None) if isinstance(how, str) else (how.role, how.type.na)
+            values = self.columns.get(name)
+            is_plain = is_ready(values) and not (na or self.options)
+            if is_plain and (role == "number" or (role == "key" and values.dtype.kind != "b")):  # type: ignore[union-attr]
+                ready[name] = Numbers(values)  # type: ignore[arg-type]
+            else:
+                others[name] = how
+        if not others:
+            return Batch(ready, self.n_rows, locate)  # type: ignore[arg-type]
+        readers, converted = self.readers(others), self._converted
+        stored = {
+            name: converted[name] if name in converted else store(self.columns[name], name) for name in others
+        }
+        batch = batch_of(readers, stored, self.n_rows, locate)
+        batch.columns.update(ready)
+        self._converted = {}
+        return batch
+
+    def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Batch]]:
         frame, start = as_frame(self.columns), 0
         for batch in self.batches(wanted):
             yield frame.slice(start, batch.n_rows), batch
@@ -85,31 +110,11 @@ class Table(Source):
         }
         return pd.DataFrame(plain, index=self.index if per_row else None, copy=False)
 
-    def stored(self, name: str) -> Stored:
-        converted = self._converted.pop(name, None)
-        return store(self._column(name), name) if converted is None else converted
-
-    def _column(self, name: str) -> Any:
-        try:
-            return self.columns[name]
-        except KeyError:
-            raise no_such_column(name, self.names, "The data") from None
-
-    def _read(self, name: str, role: Role) -> Column:
-        if role in ("auto", "number") and is_ready(values := self._column(name)):
-            return Numbers(values)
-        return in_role(self.stored(name), role, self._reader(name), row_number)
-
-    def _reader(self, name: str) -> CellReader:
-        if name not in self._readers:
-            self._readers[name] = CellReader(name, self._options)
-        return self._readers[name]
-
     def _chunk_bounds(self, names: Iterable[str]) -> list[int]:
         """Where to cut so that no polars or Arrow column is copied; empty if one batch will do."""
         bounds = {0, self.n_rows}
         for name in names:
-            values = self._column(name)
+            values: Any = self.columns.get(name)
             if _has_uniform_type(values):
                 chunks = (
                     values.get_chunks() if hasattr(values, "get_chunks") else getattr(values, "chunks", ())
@@ -130,12 +135,14 @@ def _has_uniform_type(values: Any) -> bool:
 class _FrameColumns(Mapping[str, Any]):
     """A frame's columns by name, fetched only on demand: pandas takes microseconds over each."""
 
-    def __init__(self, frame: Any, labels: Sequence[object], getter: str) -> None:
-        self._frame, self._getter = frame, getter
-        self._positions = {name: position for position, name in enumerate(unique_names(labels))}
+    def __init__(self, names: Sequence[str], fetch: Callable[[int], Any]) -> None:
+        self._positions, self._fetch = {name: position for position, name in enumerate(names)}, fetch
+        self._fetched: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
-        return getattr(self._frame, self._getter)(self._positions[name])
+        if name not in self._fetched:
+            self._fetched[name] = self._fetch(self._positions[name])
+        return self._fetched[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._positions)
@@ -149,16 +156,64 @@ def as_table(data: Any, options: ReadOptions | None = None) -> Table | None:
     if isinstance(data, Mapping):
         return table_of_columns(dict(zip(unique_names(list(data)), data.values(), strict=True)), options)
     if is_instance(data, "pandas", "DataFrame"):
-        # The shallow copy pins the columns' positions. `_get_column_array` skips building a Series.
-        columns = _FrameColumns(data.copy(deep=False), data.columns.tolist(), "_get_column_array")
-        return Table(columns, len(data), data.index, options)
+        return _pandas_table(data, options)
     if is_instance(data, "polars", "DataFrame"):
-        return Table(_FrameColumns(data.clone(), data.columns, "to_series"), data.height, None, options)
+        table = Table(_FrameColumns(data.columns, data.clone().to_series), data.height, None, options)
+        table.row_labels = unnamed_index(table.names)
+        return table
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
-        return Table(_FrameColumns(data, data.schema.names, "column"), data.num_rows, None, options)
+        return _arrow_table(data, options)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return table_of_columns({name: data[name] for name in data.dtype.names}, options)
     return None
+
+
+def _pandas_table(data: Any, options: ReadOptions | None) -> Table:
+    """The named levels of its index are columns too."""
+    labels = data.columns.tolist()
+    names = unique_names(labels)
+    levels = [name for name in dict.fromkeys(data.index.names) if isinstance(name, str) and name not in names]
+    # The shallow copy pins the columns' positions.
+    fetch = partial(_pandas_column, data.copy(deep=False), labels, levels)
+    table = Table(_FrameColumns(names + levels, fetch), len(data), data.index, options)
+    table.row_labels = unnamed_index(names).union(levels)
+    return table
+
+
+def _pandas_column(frame: Any, labels: list[Any], levels: list[str], position: int) -> Any:
+    if position >= len(labels):
+        column = frame.index.get_level_values(frame.index.names.index(levels[position - len(labels)]))
+    elif isinstance(labels[position], str) and frame.columns.is_unique:  # thrice as quick as by position
+        column = frame[labels[position]]
+    else:
+        column = frame.iloc[:, position]
+    return (
+        column.values
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind not in "Mm"
+        else column.array
+    )
+
+
+def _arrow_table(data: Any, options: ReadOptions | None) -> Table:
+    notes = pandas_notes((data.schema.metadata or {}).get(b"pandas"))
+    fetch = partial(_arrow_column, data, notes.categoricals)
+    table = Table(_FrameColumns(unique_names(data.schema.names), fetch), data.num_rows, None, options)
+    table.row_labels = notes.row_labels | unnamed_index(table.names)
+    return table
+
+
+def _arrow_column(data: Any, categoricals: frozenset[str], position: int) -> Any:
+    """Arrow calls a pandas categorical unordered unless it is ordinal, but its levels have an order all the same."""
+    column = data.column(position)
+    if not categoricals or data.schema.names[position] not in categoricals:
+        return column
+    import pyarrow as pa
+
+    whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if not pa.types.is_dictionary(whole.type):  # Parquet keeps no dictionary of numbers
+        levels = whole.unique().drop_null().sort()
+        return pa.DictionaryArray.from_arrays(pa.compute.index_in(whole, levels), levels, ordered=True)
+    return pa.DictionaryArray.from_arrays(whole.indices, whole.dictionary, ordered=True)
 
 
 def as_frame(columns: Mapping[str, Any]) -> pl.DataFrame:
@@ -167,6 +222,11 @@ def as_frame(columns: Mapping[str, Any]) -> pl.DataFrame:
     def series(values: Any) -> pl.Series:
         if is_instance(values, "pandas.api.extensions", "ExtensionArray"):
             values = values.to_numpy(object, na_value=None).tolist()
+        elif isinstance(values, np.ndarray) and values.dtype.kind in "Mm":
+            is_known = (
+                np.datetime_data(values.dtype) in (("ms", 1), ("us", 1), ("ns", 1)) or values.dtype == "M8[D]"
+            )
+            values = values if is_known else values.astype(f"{values.dtype.kind}8[us]")
         made = pl.Series(values, strict=False)
         return made.cast(pl.String) if made.dtype == pl.Null else made
 
@@ -241,8 +301,3 @@ def mismatched_lengths(first: str, first_length: int, second: str, second_length
         f"{quoted(first)} has {first_length} rows but {quoted(second)} has {second_length}. "
         "They must have the same length."
     )
-
-
-def no_such_column(name: str, names: Sequence[str], holder: str) -> DataError:
-    listed = ", ".join(map(quoted, names[:20])) + (", ..." if len(names) > 20 else "")
-    return DataError(f"{holder} has no column {quoted(name)}. Its columns are: {listed}.")

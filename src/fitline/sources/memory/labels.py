@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,11 +17,12 @@ if TYPE_CHECKING:
 NANOSECONDS_PER_DAY = 86_400 * 10**9
 TICKS_PER_DAY = {"D": 1, "s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": NANOSECONDS_PER_DAY}
 _UNITS = {ticks: unit for unit, ticks in TICKS_PER_DAY.items()}
-# Below this many rows, sorting beats a call to polars.
+# Below this many rows, it is quickest to sort them.
 _SHORT = 20_000
 
 
-def encode_cells(cells: Sequence[Level | None] | pl.Series) -> Labels:
+def encode_cells(cells: Any) -> Labels:
+    """The labels of a list, or of a polars or Arrow column of text."""
     if not isinstance(cells, Sequence):
         return _encode_text(cells)
     levels = tuple(level for level in dict.fromkeys(cells) if level is not None)
@@ -31,15 +31,24 @@ def encode_cells(cells: Sequence[Level | None] | pl.Series) -> Labels:
     return Labels(np.fromiter(map(code_of.__getitem__, cells), np.int32, len(cells)), levels)
 
 
-def _encode_text(cells: pl.Series) -> Labels:
+def _encode_text(cells: Any) -> Labels:
+    if hasattr(cells, "dictionary_encode"):
+        return labels_of_dictionary(cells.dictionary_encode())
     import polars as pl
 
     if len(cells) < 500:
         return encode_cells(cells.to_list())
+    require_polars()
     # Categories of our own: the default ones are shared by the whole process and never shrink.
     categories = pl.Categories.random()
     coded = cells.cast(pl.Categorical(categories))
     return Labels(codes_of_series(coded), tuple(categories.to_series().drop_nulls().to_list()))
+
+
+def labels_of_dictionary(array: Any) -> Labels:
+    """An Arrow dictionary's codes, with its values as they are."""
+    whole = array.combine_chunks() if hasattr(array, "chunks") else array
+    return Labels(whole.indices.cast("int32").fill_null(-1).to_numpy(), tuple(whole.dictionary.to_pylist()))
 
 
 def codes_of_series(categorical: pl.Series) -> NDArray[Any]:
@@ -57,16 +66,6 @@ def relabel(labels: Labels, levels: Sequence[Level | None]) -> Labels:
     if len(renamed.levels) == len(levels):
         return Labels(labels.codes, renamed.levels, labels.declared)
     return Labels(np.append(renamed.codes, np.int32(-1))[labels.codes], renamed.levels, labels.declared)
-
-
-def tidied(labels: Labels, missing: Collection[str] = ("",)) -> Labels:
-    """Merges text levels that look the same: outer blanks and the Unicode form make no difference."""
-    levels = [
-        unicodedata.normalize("NFC", level.strip()) if isinstance(level, str) else level
-        for level in labels.levels
-    ]
-    kept = tuple(None if level in missing else level for level in levels)
-    return labels if kept == labels.levels else relabel(labels, kept)
 
 
 def labels_of_numbers(numbers: Numbers) -> Labels:
@@ -91,13 +90,8 @@ def distinct_and_codes(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]
         low, high = values.min(), values.max()
         if int(high) - int(low) < min(4 * len(values), np.iinfo(values.dtype).max):
             return _by_lookup_table(values, low, int(high) - int(low) + 1)
-    import polars as pl
-
-    require_polars()
-    series = pl.Series(values + 0)  # Adding 0 turns -0.0 into 0.0.
-    levels = series.unique().sort()
-    coded = series.replace_strict(levels, pl.int_range(len(levels), dtype=pl.Int32, eager=True))
-    return levels.to_numpy(), coded.to_numpy()
+    distinct = np.unique(values)
+    return distinct, np.searchsorted(distinct, values).astype(np.int32)
 
 
 def _by_lookup_table(values: NDArray[Any], low: Any, span: int) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from itertools import chain
 
 import polars as pl
 
 from fitline.errors import DataError
-from fitline.sources.options import ReadOptions, spelled
+from fitline.sources.batch import Locate
+from fitline.sources.options import spelled
+from fitline.sources.schema import ColumnType
 from fitline.sources.text import parsing, spelling
+from fitline.sources.text.origin import Origin
 from fitline.sources.text.spelling import quoted
-
-if TYPE_CHECKING:
-    from fitline.sources.text.cells import Locate
 
 _FIRST_PART = {"dmy": "day", "mdy": "month", "ymd": "year"}
 _POSIX_FIRST_YEAR = 1969
@@ -22,16 +21,15 @@ _LONGEST_PLAIN_SPAN = 60 * 366 * parsing.MICROSECONDS_PER_DAY
 
 
 class DateReader:
-    def __init__(self, name: str, options: ReadOptions) -> None:
-        self._name = name
-        self._order: str | None = options.get("dates")
-        self._first_year = options.get("first_year")
+    def __init__(self, name: str, column_type: ColumnType, origin: Origin) -> None:
+        self._name, self._origin = name, origin
+        self.order, self._first_year = column_type.dates, column_type.first_year
         self._deciding_cell: str | None = None
         self._extremes: list[tuple[int, str]] = []
 
-    def read(self, cells: pl.Series, whole_column: Iterable[pl.Series], locate: Locate) -> pl.Series:
-        """Microseconds since 1970. `whole_column` starts with `cells`, and is read only as far as needed."""
-        ticks = self._ticks(cells, self._order or self._find_order(cells, whole_column, locate))
+    def read(self, cells: pl.Series, locate: Locate) -> pl.Series:
+        """Microseconds since 1970."""
+        ticks = self._ticks(cells, self.order or self._find_order(cells, locate))
         if self._first_year is None:
             self._check_century(cells, ticks, locate)
         return ticks
@@ -40,30 +38,31 @@ class DateReader:
         """Why a cell is not read, if it is a date in another order than the column's."""
         alone = pl.Series([cell.strip()])
         fitting = [order for order in _FIRST_PART if not self._ticks(alone, order).has_nulls()]
-        if not fitting or self._order not in _FIRST_PART:
+        if not fitting or self.order not in _FIRST_PART:
             return None
-        reason = self._deciding_cell or spelled("dates", self._order)
+        reason = self._deciding_cell or f"the column's order, {spelled('dates', self.order)},"
         return (
-            f"which has the {_FIRST_PART[fitting[0]]} first, but {reason} puts the {_FIRST_PART[self._order]} "
+            f"which has the {_FIRST_PART[fitting[0]]} first, but {reason} puts the {_FIRST_PART[self.order]} "
             "first. Write all the column's dates in one order, best as in 2024-01-31."
         )
 
     def _ticks(self, cells: pl.Series, order: str) -> pl.Series:
         return parsing.spelled_dates(cells, order, self._first_year or _POSIX_FIRST_YEAR)
 
-    def _find_order(self, cells: pl.Series, whole_column: Iterable[pl.Series], locate: Locate) -> str:
+    def _find_order(self, cells: pl.Series, locate: Locate) -> str:
         orders = list(_FIRST_PART)
         if not cells.str.contains(spelling.DATE_IN_ANY_ORDER).any():
             return orders[0]
-        for part in whole_column:
+        later = (parsing.as_series(part).str.strip_chars() for part in self._origin.column(self._name))
+        for part in chain([cells], later):
             orders = self._likeliest(orders, part.filter(part.str.contains(spelling.DATE_IN_ANY_ORDER)))
             if len(orders) == 1:
-                self._order = orders[0]
+                self.order = orders[0]
                 if self._deciding_cell and len(rows := (cells == self._deciding_cell).arg_true()):
                     self._deciding_cell = f"{quoted(self._deciding_cell)} at {locate(rows[0])}"
                 elif self._deciding_cell:
                     self._deciding_cell = quoted(self._deciding_cell)
-                return self._order
+                return self.order
         first, *others = (self._ticks(cells, order) for order in orders)
         differing = [row for other in others for row in (first != other).arg_true().head(1)]
         if not differing:

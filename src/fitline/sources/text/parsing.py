@@ -2,17 +2,49 @@
 
 from __future__ import annotations
 
-import polars as pl
+from typing import Any
 
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fitline.errors import DataError
+from fitline.forking import require_polars
 from fitline.sources.text import spelling
+from fitline.sources.text.evidence import Cells, deciding_mark
 
 MICROSECONDS_PER_DAY = 86_400_000_000
 
 
-def without_missing(cells: pl.Series) -> pl.Series:
-    """Cells trimmed, and null where they hold a word for missing."""
+def as_series(cells: Cells) -> pl.Series:
+    require_polars()
+    try:
+        return cells if isinstance(cells, pl.Series) else pl.Series(cells, dtype=pl.String)
+    except UnicodeError as error:
+        raise DataError(f"A cell is not valid Unicode text: {spelling.quoted(str(error))}.") from None
+
+
+def without_missing(cells: pl.Series, na: tuple[str, ...] | None = None) -> pl.Series:
+    """Cells trimmed, and null where they hold a mark for missing, or one of the usual words or those in `na`."""
     cells = cells.str.strip_chars()
-    return cells.set(cells.str.to_lowercase().is_in(list(spelling.MISSING_VALUES)).fill_null(False), None)
+    words = [word.lower() for word in (spelling.MISSING_VALUES if na is None else na)]
+    is_mark = cells.str.contains(spelling.MISSING_MARK) & ~cells.str.contains(spelling.ACCOUNTING_ZERO)
+    return cells.set((is_mark | cells.str.to_lowercase().is_in(words)).fill_null(False), None)
+
+
+def numbers_or_nan(cells: Cells, decimal: str | None = None) -> NDArray[Any]:
+    """A rough reading that refuses nothing, for checks on columns that are not fitted."""
+    series = as_series(cells).str.strip_chars()
+    values, _ = formatted_numbers(series, decimal or deciding_mark(series) or ".")
+    return values.cast(pl.Float64).to_numpy().astype(np.float64)
+
+
+def exact_integers(text: Cells) -> pl.Series | None:
+    """The integers, if every cell is one with no sign or zero to spare."""
+    cells = as_series(text)
+    integers = cells.cast(pl.Int64, strict=False)
+    is_whole = integers.null_count() == cells.null_count()
+    return integers if is_whole and (integers.cast(pl.String) == cells).all() else None
 
 
 def plain_numbers(cells: pl.Series) -> pl.Series:
@@ -24,31 +56,26 @@ def plain_numbers(cells: pl.Series) -> pl.Series:
     return integers if integers.null_count() == floats.null_count() else floats
 
 
-def undress(cells: pl.Series) -> pl.DataFrame:
-    """Splits each number into `numeral`, `negative` and `unit`, which is a currency or "%"."""
+def formatted_numbers(cells: pl.Series, decimal: str) -> tuple[pl.Series, pl.Series]:
+    """The values for a given decimal mark, and their units: a currency, "%" or null."""
     cells = cells.str.replace(spelling.ACCOUNTING_ZERO, "0")
-    parts = cells.str.extract_groups(spelling.DRESSED_NUMBER).struct.unnest()
+    parts = cells.str.extract_groups(spelling.FORMATTED_NUMBER).struct.unnest()
     opening = pl.concat_str("open", "sign", "inner", ignore_nulls=True).str.replace("−", "-", literal=True)
     signs = opening + pl.col("close").fill_null("")
     negative = signs.is_in(["-", "()"])
     well_formed = (negative | signs.is_in(["", "+"])) & (
         pl.col("prefix").is_null() | pl.col("suffix").is_null()
     )
-    return parts.select(
-        numeral=pl.when(well_formed).then("numeral"), negative=negative, unit=pl.coalesce("prefix", "suffix")
-    )
-
-
-def dressed_numbers(parts: pl.DataFrame, decimal: str) -> pl.Series:
-    """The values of `undress`ed numbers, for a given decimal mark."""
     numeral = pl.col("numeral")
     thousands = "," if decimal == "." else "[.]"
     digits = numeral.str.replace_all(f"{thousands}|{spelling.GROUPING}", "").str.replace(
         ",", ".", literal=True
     )
-    sign = pl.when("negative").then(pl.lit("-")).otherwise(pl.lit(""))
-    plain = pl.when(numeral.str.contains(spelling.NUMERAL[decimal])).then(sign + digits)
-    return plain_numbers(parts.select(plain).to_series())
+    sign = pl.when(negative).then(pl.lit("-")).otherwise(pl.lit(""))
+    plain = pl.when(well_formed & numeral.str.contains(spelling.NUMERAL[decimal])).then(sign + digits)
+    text, units = parts.select(text=plain, unit=pl.coalesce("prefix", "suffix"))
+    is_infinite = cells.str.contains("(?i)^[-+]?inf(?:inity)?$").fill_null(False)
+    return plain_numbers(cells.zip_with(is_infinite, text)), units
 
 
 def iso_dates(cells: pl.Series) -> pl.Series | None:

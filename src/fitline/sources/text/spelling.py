@@ -6,29 +6,30 @@ The patterns are valid both in Python, which judges a sample, and in polars, whi
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 from fitline.sources.options import spelled
-from fitline.sources.source import Kind
+from fitline.sources.schema import Kind
 
 # In a file these mean "missing" in any column.
 MISSING_LABELS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
-# These do only among numbers or dates, in any letter case: "None" and "-" are fair names for a category.
+# These do only among numbers or dates, in any letter case: "None" is a fair name for a category.
 MISSING_VALUES = frozenset(
     {word.lower() for word in MISSING_LABELS}
-    | {"none", "nil", "nat", "-nan", "missing", "n.a.", "#na", "(null)", "?", ".", "..", "-", "--", "–", "—"}
-    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+    | {"none", "nil", "nat", "-nan", "missing", "n.a.", "#na", "(null)"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
 )
+# So does a mark with no letter or digit, such as *** or a dash.
+MISSING_MARK = r"^(?:[^\w∞]|_)*$"
 BOOLEANS = {"true": True, "false": False}
 
 GROUPING = "[ '’\u00a0\u202f\u2009]"
 _EXPONENT = "(?:[eE][-+]?[0-9]+)?"
 _CURRENCY = "(?:US|[ACR])?[$]|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|kr|zł"
 # A numeral with what a spreadsheet may put around it: (1.5), -$1.5, $-1.5, 1.5 €, 1.5%, 1.5-.
-DRESSED_NUMBER = (
+FORMATTED_NUMBER = (
     rf"^(?P<open>\()?(?P<sign>[-+−])?\s*(?P<prefix>{_CURRENCY})?\s*(?P<inner>[-+−(])?"
     rf"(?P<numeral>[.,]?[0-9](?:[0-9.,]|{GROUPING}[0-9])*{_EXPONENT})"
     rf"\s*(?P<suffix>%|{_CURRENCY})?(?P<close>[-)])?$"
@@ -44,6 +45,11 @@ def _numeral(point: str, thousands: str) -> str:
 
 
 NUMERAL = {".": _numeral("[.]", ","), ",": _numeral(",", "[.]")}
+# One mark with three digits after it, which may separate thousands or decimals.
+EITHER_MARK = "^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9.,]*$"
+WHOLE_NUMBER = r"^\s*[-+]?[0-9]+(?:[.]0)?\s*$"
+BAND = r"[0-9]\s*-\s*$"  # 50- is "50 and over"
+_PLAIN_VALUE = "0|-?[1-9][0-9]{0,17}|-?[0-9]{1,17}(?:[.][0-9]{1,22})?e[-+][0-9]+|-?[0-9]{1,17}[.][0-9]{1,22}"
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = (
@@ -95,6 +101,12 @@ DATES = {
         *_IN_ONE_ORDER,
     ),
 }
+ISO_DATE = r"^\s*[0-9]{4}-[0-9]{2}-[0-9]{2}"
+# A month or a quarter of a year.
+PERIOD = (
+    r"(?i)^\s*(?:[0-9]{4}[-/ ]?(?:[qm]?[0-9]{1,2}|[a-z]+[.]?)"
+    r"|(?:q[1-4]|[a-z]+[.]?,?|[0-9]{1,2})[-/ ]?[0-9]{4})\s*$"
+)
 DATE_IN_ANY_ORDER = "(?:^| )[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]"
 _SHORT_YEAR_FIRST = _date("[0-9]{2}/[0-9]{1,2}/[0-9]")
 
@@ -162,26 +174,25 @@ _UNREADABLE = (
         may_label=True,
     ),
 )
-_MOST_LABELS_LIKE_NUMBERS = 6
 
 # Patterns are compiled on first use, to keep them out of start-up.
-_compiled = cache(re.compile)
+compiled = cache(re.compile)
 _LONGEST_VALUE = 400
 
 
 def are_plain_numbers(cells: Sequence[str]) -> bool:
     """Whether Python and polars read all these alike, as numbers or "nan". Up to 18 digits fit an int64."""
     text = "\n".join(cells) + "\n"
-    plain = _compiled(r"(?:-?+[0-9]{1,18}+(?:\.[0-9]*+)?+(?:\n|[eE][-+]?[0-9]+\n)|nan\n)*+")
+    plain = compiled(r"(?:-?+[0-9]{1,18}+(?:\.[0-9]*+)?+(?:\n|[eE][-+]?[0-9]+\n)|nan\n)*+")
     return plain.fullmatch(text) is not None and text.count("\n") == len(cells)
 
 
 @lru_cache(maxsize=4096)
 def unreadable(cell: str) -> Unreadable | None:
     cell = cell.strip()
-    if len(cell) > _LONGEST_VALUE or not _compiled("[0-9]").search(cell) or cell_kind(cell) != "text":
+    if len(cell) > _LONGEST_VALUE or not compiled("[0-9]").search(cell) or cell_kind(cell) != "text":
         return None
-    return next((form for form in _UNREADABLE if _compiled(form.pattern, re.I).fullmatch(cell)), None)
+    return next((form for form in _UNREADABLE if compiled(form.pattern, re.I).fullmatch(cell)), None)
 
 
 @lru_cache(maxsize=4096)
@@ -189,23 +200,23 @@ def _short_cell_kind(cell: str) -> Kind | None:
     lowered = cell.lower()
     if lowered in MISSING_VALUES:
         return None
+    if not cell[0].isalnum() and compiled(MISSING_MARK).match(cell):
+        return "number" if compiled(ACCOUNTING_ZERO).match(cell) else None
     if lowered in BOOLEANS:
         return "boolean"
-    if lowered.lstrip("+-") in ("inf", "infinity") or (
-        "-" in cell and _compiled(ACCOUNTING_ZERO).match(cell)
-    ):
+    if lowered.lstrip("+-") in ("inf", "infinity") or ("-" in cell and compiled(ACCOUNTING_ZERO).match(cell)):
         return "number"
-    if not _compiled("[0-9]").search(cell):
+    if not compiled("[0-9]").search(cell):
         return "text"
-    if _compiled(NUMERAL["."]).match(cell.removeprefix("-")) or decimal_marks(cell):
+    if compiled(NUMERAL["."]).match(cell.removeprefix("-")) or decimal_marks(cell):
         return "number"
-    if _compiled(CLOCK).match(cell):
+    if compiled(CLOCK).match(cell):
         return "number"
-    return "date" if is_date(cell, "dmy") or _compiled(_SHORT_YEAR_FIRST).match(cell) else "text"
+    return "date" if is_date(cell, "dmy") or compiled(_SHORT_YEAR_FIRST).match(cell) else "text"
 
 
 def is_date(cell: str, order: str) -> bool:
-    return any(_compiled(pattern).match(cell) for pattern in DATES[order])
+    return any(compiled(pattern).match(cell.strip()[:_LONGEST_VALUE]) for pattern in DATES[order])
 
 
 def cell_kind(cell: str) -> Kind | None:
@@ -216,46 +227,20 @@ def cell_kind(cell: str) -> Kind | None:
 
 def decimal_marks(cell: str) -> tuple[str, ...]:
     """The decimal marks under which a cell is a number."""
-    dressed = _compiled(DRESSED_NUMBER).match(cell[:_LONGEST_VALUE].strip())
-    if dressed is None:
+    parts = compiled(FORMATTED_NUMBER).match(cell[:_LONGEST_VALUE].strip())
+    if parts is None:
         return ()
-    return tuple(mark for mark, pattern in NUMERAL.items() if _compiled(pattern).match(dressed["numeral"]))
+    return tuple(mark for mark, pattern in NUMERAL.items() if compiled(pattern).match(parts["numeral"]))
 
 
-def column_kind(sample: Iterable[str | None], order: str | None = None) -> Kind | None:
-    """What most cells of a sample look like; None if all are missing. `order` is the option `dates`.
-
-    A majority is enough, so that a typo among numbers is refused instead of turning them into categories.
-    For the same reason, quantities that cannot be read count as numbers.
-    """
-    cells = list(filter(None, sample))
-    if cells and cells[0] != "nan" and are_plain_numbers(cells):
-        return "number"
-    kinds: Counter[Kind] = Counter()
-    quantities: dict[str, int] = {}
-    for cell, count in Counter(cells).items():
-        kind = cell_kind(cell)
-        if kind == "text" and order and is_date(cell.strip()[:_LONGEST_VALUE], order):
-            kind = "date"
-        if kind == "text" and unreadable(cell):
-            quantities[cell] = count
-        elif kind:
-            kinds[kind] += count
-    if quantities:
-        are_labels = not kinds["number"] and _are_few_labels(quantities)
-        kinds["text" if are_labels else "number"] += sum(quantities.values())
-    if not kinds:
-        return None
-    if "boolean" in kinds and len(kinds) > 1:
-        kinds["text"] = kinds.get("text", 0) + kinds.pop("boolean")
-    commonest = max(kinds, key=kinds.__getitem__)
-    return commonest if 2 * kinds[commonest] > sum(kinds.values()) else "text"
-
-
-def _are_few_labels(counts: Mapping[str, int]) -> bool:
-    """As the doses "10 mg" and "20 mg" are, if they recur."""
-    is_few = len(counts) <= min(_MOST_LABELS_LIKE_NUMBERS, sum(counts.values()) // 2)
-    return is_few and all(form and form.may_label for form in map(unreadable, counts))
+def plain_value(text: str) -> int | float | str:
+    """The number that Python would write as this text, so not 007 or 1.10; or else the text."""
+    if not compiled(_PLAIN_VALUE).fullmatch(text):
+        return text
+    if text.lstrip("-").isdigit():
+        return int(text)
+    value = float(text)
+    return text if repr(value) != text else int(value) if value.is_integer() else value
 
 
 def quoted(text: object) -> str:

@@ -1,0 +1,86 @@
+"""What pandas notes beside an Arrow table, and polars does not read: its index, and its categoricals' order."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fitline.sources.batch import Labels, Level, Numbers
+from fitline.sources.memory.columns import store
+from fitline.sources.memory.labels import encode_cells, labels_of_numbers
+
+
+class PandasNotes(NamedTuple):
+    row_labels: frozenset[str] = frozenset()
+    categoricals: frozenset[str] = frozenset()
+
+
+def pandas_notes(text: str | bytes | None) -> PandasNotes:
+    try:
+        notes, _ = json.JSONDecoder().raw_decode(
+            text.decode("latin-1") if isinstance(text, bytes) else text or ""
+        )
+        return PandasNotes(
+            frozenset(name for name in notes["index_columns"] if isinstance(name, str)),
+            frozenset(c["field_name"] for c in notes["columns"] if c["pandas_type"] == "categorical"),
+        )
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return PandasNotes()
+
+
+def unnamed_index(names: Iterable[str]) -> frozenset[str]:
+    """These names outlive the notes, in a table that polars or DuckDB has read."""
+    return frozenset(name for name in names if name.startswith("__index_level_"))
+
+
+def notes_of_file(path: Path) -> PandasNotes:
+    with path.open("rb") as file:
+        start = file.read(16)
+        if not start.startswith(b"PAR1"):
+            # An IPC file opens with its schema, after the schema's length.
+            length = start[12:] if start.startswith(b"ARROW1") else start[4:8]
+            schema = file.read(min(int.from_bytes(length, "little"), 1 << 26))
+            found = re.search(rb'\{"index_columns"', schema)
+            return pandas_notes(schema[found.start() :] if found else None)
+    import polars as pl
+
+    return pandas_notes(pl.read_parquet_metadata(path).get("pandas"))
+
+
+def order_in_file(path: Path, name: str, is_pandas: bool) -> tuple[Level, ...] | None:
+    """A dictionary column's values, if their order was chosen. Only pyarrow can tell, and it wrote such files."""
+    if find_spec("pyarrow") is None:
+        return None
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pa.memory_map(str(path)) as file:
+            start = file.read_at(6, 0)
+            if start.startswith(b"PAR1"):
+                column = next(pq.ParquetFile(file).iter_batches(1, columns=[name])).column(0)
+            elif start == b"ARROW1":
+                column = pa.ipc.open_file(file).get_batch(0).column(name)
+            else:
+                column = pa.ipc.open_stream(file).read_next_batch().column(name)
+            if not (pa.types.is_dictionary(column.type) and (is_pandas or column.type.ordered)):
+                return None
+            labels = as_labels(column.dictionary, name, None)
+            return tuple(labels.levels[code] for code in labels.codes if code >= 0)
+    except (pa.ArrowException, StopIteration, ValueError):  # it has no rows, or polars will name the damage
+        return None
+
+
+def as_labels(values: Any, name: str, order: tuple[Level, ...] | None) -> Labels:
+    """A column as categories, with any declared `order` of its levels."""
+    stored = store(values, name)
+    labels = labels_of_numbers(stored) if isinstance(stored, Numbers) else stored
+    labels = labels if isinstance(labels, Labels) else encode_cells(labels)
+    if order is None:
+        return labels
+    ordered = encode_cells([*order, *labels.levels, None])
+    return Labels(ordered.codes[len(order) :][labels.codes], ordered.levels, declared=True)
