@@ -1,0 +1,125 @@
+"""An expression's exact derivatives, by reverse-mode automatic differentiation (Griewank and Walther 2008)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitline.formula.expression import Expression, Step
+
+Floats: TypeAlias = NDArray[np.float64]
+
+
+class Operation(NamedTuple):
+    """A step of an expression, with the places of its operands among the earlier steps."""
+
+    step: Step
+    operands: tuple[int, ...]
+    names: frozenset[str]  # those that its value depends on
+
+
+@lru_cache(maxsize=128)
+def operations_of(expression: Expression) -> tuple[Operation, ...]:
+    """The expression as a tree, whose root is last."""
+    operations: list[Operation] = []
+    stack: list[int] = []
+    for step in expression.steps:
+        operands = tuple(stack[-step.nin :]) if isinstance(step, np.ufunc) else ()
+        names = frozenset([step] if isinstance(step, str) else [])
+        stack[len(stack) - len(operands) :] = [len(operations)]
+        operations.append(Operation(step, operands, names.union(*(operations[at].names for at in operands))))
+    return tuple(operations)
+
+
+def _by_base(value: Floats, base: Floats, exponent: Floats) -> Floats:
+    slope = np.asarray(value / base)  # far cheaper than a second power
+    if not np.all(base):
+        np.power(base, exponent - 1, out=slope, where=base == 0)
+    return _times(slope, exponent)
+
+
+# For each operand, the function's slope in it, from the function's value and its operands. None is a slope of 1.
+# A function that is not here is a step, such as a comparison, and has slope 0.
+_SLOPES: dict[np.ufunc, tuple[Callable[..., Any] | None, ...]] = {
+    np.add: (None, None),
+    np.subtract: (None, lambda value, a, b: -1.0),
+    np.multiply: (lambda value, a, b: b, lambda value, a, b: a),
+    np.divide: (lambda value, a, b: 1 / b, lambda value, a, b: -value / b),
+    np.power: (_by_base, lambda value, a, b: _times(value, np.log(a))),
+    np.negative: (lambda value, a: -1.0,),
+    np.absolute: (lambda value, a: np.sign(a),),
+    np.sqrt: (lambda value, a: 0.5 / value,),
+    np.exp: (lambda value, a: value,),
+    np.log: (lambda value, a: 1 / a,),
+    np.log2: (lambda value, a: 1 / math.log(2) / a,),
+    np.log10: (lambda value, a: 1 / math.log(10) / a,),
+    np.log1p: (lambda value, a: 1 / (1 + a),),
+    np.sin: (lambda value, a: np.cos(a),),
+    np.cos: (lambda value, a: -np.sin(a),),
+    np.tan: (lambda value, a: 1 + value * value,),
+    np.arctan: (lambda value, a: 1 / (1 + a * a),),
+}
+
+
+def _times(a: Any, b: Any) -> Floats:
+    """Zero times anything is zero, which gives the limit at a dose of 0 and where a logistic curve overflows."""
+    product: Floats = np.multiply(a, b)
+    if math.isnan(product.min(initial=0.0)):
+        return np.where((a == 0) | (b == 0), 0.0, product)
+    return product
+
+
+def apply(function: np.ufunc, operands: Sequence[Floats]) -> Floats:
+    return np.asarray(function(*operands), dtype=np.float64)
+
+
+@np.errstate(all="ignore")
+def value_and_gradient(
+    expression: Expression, lookup: Callable[[str], Any], names: Sequence[str]
+) -> tuple[Floats, list[Floats]]:
+    """The expression's values, and its derivative in each of `names`, which broadcasts against them.
+
+    Where an input is NaN the results mean nothing; `Expression.evaluate` marks such rows.
+    """
+    operations = operations_of(expression)
+    values: list[Floats] = []
+    for step, operands, _ in operations:
+        if isinstance(step, np.ufunc):
+            values.append(apply(step, [values[at] for at in operands]))
+        else:
+            values.append(np.asarray(lookup(step) if isinstance(step, str) else step, dtype=np.float64))
+
+    gradient: dict[str, Floats] = {}
+    pending = [(len(operations) - 1, np.ones(()))]
+    while pending:
+        place, outer = pending.pop()
+        step, operands, _ = operations[place]
+        if isinstance(step, str):
+            gradient[step] = gradient[step] + outer if step in gradient else outer
+        elif isinstance(step, np.ufunc):
+            inputs = [values[at] for at in operands]
+            for at, slope in zip(operands, _SLOPES.get(step, ()), strict=False):
+                if not operations[at].names.isdisjoint(names):
+                    pending.append((at, _times(outer, slope(values[place], *inputs)) if slope else outer))
+    return values[-1], [gradient.get(name, np.zeros(())) for name in names]
+
+
+def is_linear(expression: Expression, names: Collection[str]) -> bool:
+    """Whether the expression is a constant plus a multiple of each of these names, as it is written."""
+    degrees: list[int] = []  # 2 stands for anything that is not linear
+    for step, operands, _ in operations_of(expression):
+        inner = [degrees[at] for at in operands]
+        if not isinstance(step, np.ufunc):
+            degrees.append(int(step in names))
+        elif step in (np.add, np.subtract, np.negative):
+            degrees.append(max(inner))
+        elif step is np.multiply or (step is np.divide and not inner[1]):
+            degrees.append(sum(inner))
+        else:
+            degrees.append(2 if any(inner) else 0)
+    return degrees[-1] < 2
