@@ -117,7 +117,7 @@ def test_labels_that_look_the_same_are_one_level(wrap):
         (fitline.fit, "sheets", "Did you mean sheet="),
         (fitline.fit, "zzz", "The options are: degree, intercept, weights, counts, missing, ridge"),
         (fitline.fit, "firth", "firth= cannot be used here. It is an option of fit_logistic."),
-        (fitline.fit_rolling, "ridge", "It is an option of fit, fit_logistic"),
+        (fitline.fit, "window", "It is an option of fit_rolling."),
     ],
 )
 def test_an_unknown_option_gets_the_nearest_name(verb, option, message):
