@@ -47,7 +47,7 @@ class Folds:
         draws = _mixed(runs + _mixed(np.array([self.seed % 2**64], np.uint64))) % np.uint64(self.count)
         folds = np.arange(2 * self.count, dtype=np.min_scalar_type(2 * self.count)) % self.count
         rotations = np.lib.stride_tricks.sliding_window_view(folds, self.count)
-        return rotations[draws].ravel()[skipped : skipped + stop - start]
+        return rotations[draws].ravel()[skipped : skipped + stop - start]  # type: ignore[no-any-return]
 
 
 def _mixed(counters: Array) -> Array:
