@@ -108,8 +108,8 @@ def four_combinations_at(tile: Tile, high: Pointer, reach: int, row: int) -> tup
 
 
 @helper
-def form_stand_in(tile: Tile, target: int, high: Pointer, low: Pointer, rows: int) -> None:
-    """Fill a slot with what is left of a column after the earlier ones."""
+def form_residualised(tile: Tile, target: int, high: Pointer, low: Pointer, rows: int) -> None:
+    """Fill a slot with the residuals of a column on the earlier ones, for iterative refinement."""
     peak, reach = splat(0.0), dense_reach(tile, high)
     for row in range(0, rows, lanes()):
         value, rest = rounded_to_double(combination_at(tile, high, low, reach, row, TRIPLE))

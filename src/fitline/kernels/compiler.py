@@ -2,66 +2,91 @@
 
 from __future__ import annotations
 
-import sys
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from pickle import UnpicklingError
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
+from numba import cloudpickle
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import register_jitable
 
-from fitline.kernels import intrinsics, jit  # noqa: F401
+from fitline.kernels import pipeline
 from fitline.kernels.digest import digest_of
 
-# No `fastmath`, which erases the error terms, and no `parallel`, which is unsafe under fork.
-OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-SECONDS_BEFORE_NOTICE = 1.0
+Code: TypeAlias = Callable[..., Any]
+Helpers: TypeAlias = Mapping[Code, tuple[Code, bool]]
+
+_DAMAGED_CACHE = UnpicklingError, EOFError
+_register_once = cache(pipeline.register_helper)
 
 
-@cache
-def _say_compiling() -> None:
-    if sys.stderr is not None and sys.stderr.isatty():
-        print("fitline: compiling for this processor; later runs will start at once.", file=sys.stderr)
+def types_of(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(numba.typeof, args))
 
 
-def compile_for(source: Callable[..., Any], args: tuple[Any, ...]) -> Callable[..., Any]:
-    """Compiles on a thread of its own, since LLVM's callbacks would swallow a Ctrl-C on this one."""
-    compiled: Future[Callable[..., Any]] = Future()
-
-    def work() -> None:
-        try:
-            compiled.set_result(_compile_or_load(source, tuple(map(numba.typeof, args))))
-        except BaseException as error:
-            compiled.set_exception(error)
-
-    threading.Thread(target=work, name="fitline-compiler", daemon=True).start()
-    if not wait([compiled], SECONDS_BEFORE_NOTICE).done:
-        _say_compiling()
-    return compiled.result()
+def pickled(order: object) -> bytes:
+    """Unlike `pickle`, this takes the local functions that row formulas are made of."""
+    return cloudpickle.dumps(order)  # type: ignore[no-any-return]
 
 
-def _compile_or_load(source: Callable[..., Any], kinds: tuple[Any, ...]) -> Callable[..., Any]:
+def cache_folder(source: Code) -> str | None:
+    """None if no folder can be written."""
+    folder: str | None = _dispatcher(source).stats.cache_path
+    return folder
+
+
+def load(source: Code, types: tuple[Any, ...], helpers: Helpers) -> Code | None:
+    """The kernel from the cache, or None if it is not there."""
     with global_compiler_lock:
-        while jit.helpers:
-            function, inline = jit.helpers.pop()
-            register_jitable(forceinline=inline, **OPTIONS)(function)
-        source.__qualname__ = f"{source.__name__}_{digest_of(source.__module__, __name__)}"
+        dispatcher = _dispatcher(source)
+        if types not in dispatcher.overloads and cache_folder(source):
+            with suppress(OSError, *_DAMAGED_CACHE):
+                # The public way first imports all that Numba can compile, which doubles the wait.
+                if found := dispatcher._cache._load_overload(types, dispatcher.targetctx):
+                    dispatcher.add_overload(found)
+        if types not in dispatcher.overloads:
+            return None
+        # A later call with other types compiles on the spot.
+        _register(helpers)
+        return dispatcher  # type: ignore[no-any-return]
+
+
+def build(source: Code, types: tuple[Any, ...], helpers: Helpers) -> Code:
+    """The kernel from the cache, or else compiled now and kept there if it can be."""
+    with global_compiler_lock:
+        if found := load(source, types, helpers):
+            return found
+        _register(helpers)
         try:
-            return _compile(source, kinds, keep=True)
-        except (RuntimeError, OSError):  # no folder can be written, or the disk is full
-            return _compile(source, kinds, keep=False)
+            return _compile(_dispatcher(source), types)
+        except OSError:  # the disk is full
+            return _compile(_new_dispatcher(source, keep=False), types)
+
+
+def _register(helpers: Helpers) -> None:
+    for function, (source, inline) in list(helpers.items()):
+        _register_once(function, source, inline)
+
+
+def _compile(dispatcher: Any, types: tuple[Any, ...]) -> Code:
+    try:
+        dispatcher.compile(types)
+    except _DAMAGED_CACHE:
+        dispatcher.recompile()
+        dispatcher.compile(types)
+    return dispatcher  # type: ignore[no-any-return]
 
 
 @cache
-def _compile(source: Callable[..., Any], kinds: tuple[Any, ...], keep: bool) -> Callable[..., Any]:
-    dispatcher: Any = numba.njit(nogil=True, cache=keep, **OPTIONS)(source)
+def _dispatcher(source: Code) -> Any:
+    source.__qualname__ = f"{source.__name__}_{digest_of(source.__module__, pipeline.__name__)}"
     try:
-        dispatcher.compile(kinds)
-    except (UnpicklingError, EOFError):  # the cache is damaged
-        dispatcher.recompile()
-        dispatcher.compile(kinds)
-    return dispatcher  # type: ignore[no-any-return]
+        return _new_dispatcher(source, keep=True)
+    except (RuntimeError, OSError):  # no folder can be written
+        return _new_dispatcher(source, keep=False)
+
+
+def _new_dispatcher(source: Code, keep: bool) -> Any:
+    return numba.njit(nogil=True, cache=keep, pipeline_class=pipeline.Pipeline, **pipeline.OPTIONS)(source)

@@ -5,15 +5,19 @@ The algorithms are those of Dekker (1971) and of Hida, Li and Bailey (2001). Eac
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from fitline.kernels.jit import inlined
+import numpy as np
+
+from fitline.kernels.jit import inlined, uncompiled_as
 from fitline.kernels.vector import Pointer, Real, fma, multiply_add, select, sqrt
 
 Double: TypeAlias = tuple[Real, Real]
 
 # The relative error of one operation here.
 ROUNDING = 2.0**-104
+# Up to this many values, Python is quicker to take them one by one than as an array.
+SHORT_RUN = 6
 
 
 @inlined
@@ -67,10 +71,18 @@ def square_root(a: Real) -> Double:
 
 
 @inlined
-def add_into(high: Pointer, low: Pointer, place: int, value: Double) -> None:
+def add_into(high: Pointer, low: Pointer, place: Any, value: Double) -> None:
     high[place], low[place] = add((high[place], low[place]), value)
 
 
+def _add_whole_run(
+    high: Pointer, low: Pointer, factor: Double, other_high: Pointer, other_low: Pointer, count: int
+) -> None:
+    for run in [np.arange(count)] if count > SHORT_RUN else range(count):
+        add_into(high, low, run, loose_product(factor, (other_high[run], other_low[run])))
+
+
+@uncompiled_as(_add_whole_run)
 @inlined
 def add_multiple(
     high: Pointer, low: Pointer, factor: Double, other_high: Pointer, other_low: Pointer, count: int

@@ -46,8 +46,9 @@ def _broadcast(builder: Any, value: Any) -> Any:
 
 
 @lower_cast(types.Float, VECTOR)  # type: ignore[untyped-decorator]
-def _float_to_vector(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return _broadcast(builder, value)
+@lower_cast(types.Integer, VECTOR)  # type: ignore[untyped-decorator]
+def _number_to_vector(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return _broadcast(builder, context.cast(builder, value, source, types.float64))
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:

@@ -61,16 +61,16 @@ def _guess_held(least: float, most: float, guess: float, origin: float) -> bool:
 
 
 @inlined
-def _note(tile: Tile, slack: Pointer, slot: int, least: float, most: float, guess: float) -> float:
+def _note(tile: Tile, error_bounds: Pointer, slot: int, least: float, most: float, guess: float) -> float:
     """Record a tile's extremes and error, and guess the next one's peak."""
     so_far_least, so_far_most = basis_row(tile, layout.LEAST), basis_row(tile, layout.MOST)
     so_far_least[slot], so_far_most[slot] = min(so_far_least[slot], least), max(so_far_most[slot], most)
-    slack[slot] += error_of_sums(guess, tile.rows)
+    error_bounds[slot] += error_of_sums(guess, tile.rows)
     return max(HEADROOM * max(most, -least), 0.9 * guess)
 
 
 @helper
-def sum_line(tile: Tile, start: int, n_rows: int, sums: Pointer, slack: Pointer) -> int:
+def sum_line(tile: Tile, start: int, n_rows: int, sums: Pointer, error_bounds: Pointer) -> int:
     """Add whole tiles from `start`, following one that was read as usual. Gives the row where it stopped."""
     rows, low, zero = tile.rows, at(sums, SIZE * SIZE), splat(0.0)
     x_address, y_address = tile.inputs[layout.ADDRESS], tile.inputs[layout.INPUT_FIELDS + layout.ADDRESS]
@@ -111,8 +111,8 @@ def sum_line(tile: Tile, start: int, n_rows: int, sums: Pointer, slack: Pointer)
         double.add_into(sums, low, Y * SIZE, finished_sum(of_y, starts[2]))
         double.add_into(sums, low, Y * SIZE + X, xy)
         double.add_into(sums, low, Y * SIZE + Y, finished_sum(of_yy, starts[4]))
-        slack[0] += error_of_sums(1.0, rows)
-        x_guess = _note(tile, slack, X, x_range[0], x_range[1], x_guess)
-        y_guess = _note(tile, slack, Y, y_range[0], y_range[1], y_guess)
+        error_bounds[0] += error_of_sums(1.0, rows)
+        x_guess = _note(tile, error_bounds, X, x_range[0], x_range[1], x_guess)
+        y_guess = _note(tile, error_bounds, Y, y_range[0], y_range[1], y_guess)
         start += rows
     return start

@@ -22,8 +22,8 @@ def add_into(result: Array, other: Array) -> None:
     double.add_multiple(high, at(high, count), (1.0, 0.0), other_high, at(other_high, count), count)
 
 
-def rebase_in_place(sums: Array, slack: Array, steps: Array, shifts: Array) -> None:
-    size, bound = slack.size, pointer(slack)
+def rebase_in_place(sums: Array, error_bounds: Array, steps: Array, shifts: Array) -> None:
+    size, bound = error_bounds.size, pointer(error_bounds)
     high = pointer(sums)
     low = at(high, size * size)
     for index in range(steps.shape[0]):
@@ -71,11 +71,11 @@ def added(a: Array, b: Array) -> Array:
     return result
 
 
-def rebased(sums: Array, slack: Array, steps: Array, shifts: Array) -> tuple[Array, Array]:
-    """The sums and slack after adding the double-double `shifts` to the variables."""
-    sums, slack = np.array(sums, order="C"), np.array(slack)
-    _REBASE.pick(2 * SECONDS_PER_PRODUCT * len(steps) * len(slack))(sums, slack, steps, shifts)
-    return sums, slack
+def rebased(sums: Array, error_bounds: Array, steps: Array, shifts: Array) -> tuple[Array, Array]:
+    """The sums and error bounds after adding the double-double `shifts` to the variables."""
+    sums, error_bounds = np.array(sums, order="C"), np.array(error_bounds)
+    _REBASE.pick(2 * SECONDS_PER_PRODUCT * len(steps) * len(error_bounds))(sums, error_bounds, steps, shifts)
+    return sums, error_bounds
 
 
 def product(left: Array, right: Array) -> Array:

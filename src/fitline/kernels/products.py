@@ -1,21 +1,24 @@
-"""Adding one tile's products to the sums."""
+"""Adding the products of one tile's dense columns to the sums."""
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from fitline.kernels import double
 from fitline.kernels.double import Double
-from fitline.kernels.jit import helper, inlined
+from fitline.kernels.jit import helper, inlined, uncompiled_as
 from fitline.kernels.tile import (
     Tile,
-    codes_of,
     high_of,
     later_rows,
     low_of,
+    values_at,
 )
 from fitline.kernels.vector import (
     Pointer,
+    Real,
     at,
     fma,
     lanes,
@@ -39,8 +42,26 @@ EXACT, ROUGH, FINGERPRINT = range(3)
 PANEL = 48
 
 
+class Sums(NamedTuple):
+    """A square matrix in double-double, of which the lower triangle is filled."""
+
+    high: Pointer
+    low: Pointer
+    size: int
+
+
+class _Block(NamedTuple):
+    """Three columns from `i`, to be multiplied by three from `j`."""
+
+    i: int
+    j: int
+    rows: int
+    later_address: int  # an input to prefetch meanwhile
+    later_stride: int
+
+
 @inlined
-def start_of_sum(left_peak: float, right_peak: float, rows: int) -> float:
+def start_of_sum(left_peak: Real, right_peak: Real, rows: int) -> Real:
     """A constant that outweighs any partial sum of the products, as `add_product` needs."""
     return 4.0 * rows * left_peak * right_peak
 
@@ -121,7 +142,7 @@ def _add_three(running: Three, a: Double, b: Three, way: int) -> Three:
 
 
 @inlined
-def _bank(
+def _add_to_matrix(
     high: Pointer, low: Pointer, running: Three, starts: tuple[float, float, float], count: int
 ) -> None:
     """Add the first `count` sums to the matrix. The work on the others is optimised away."""
@@ -133,18 +154,9 @@ def _bank(
 
 
 @inlined
-def _sum_block(
-    tile: Tile,
-    sums: Pointer,
-    size: int,
-    i: int,
-    j: int,
-    rows: int,
-    counts: tuple[int, int, int],
-    way: int,
-    coming: tuple[int, int],
-) -> None:
-    """Columns i to i + 2 times columns j to j + 2: the nine sums and six operands fill the registers."""
+def _sum_block(tile: Tile, sums: Sums, block: _Block, counts: tuple[int, int, int], way: int) -> None:
+    """The nine sums and six operands fill the registers. `counts` says how many of each row of sums are wanted."""
+    i, j, rows, size = block.i, block.j, block.rows, sums.size
     left, right = _three_slots(tile, i), _three_slots(tile, j)
     a0, a1, a2 = _parts(tile, left[0]), _parts(tile, left[1]), _parts(tile, left[2])
     b0, b1, b2 = _parts(tile, right[0]), _parts(tile, right[1]), _parts(tile, right[2])
@@ -152,42 +164,52 @@ def _sum_block(
     starts2 = _starts(tile, left[2], right, rows, way)
     sums0, sums1, sums2 = _begin(starts0), _begin(starts1), _begin(starts2)
     for row in range(0, rows, lanes()):
-        prefetch(coming[0] + row * coming[1])
+        prefetch(block.later_address + row * block.later_stride)
         b = _load(b0, row), _load(b1, row), _load(b2, row)
         sums0 = _add_three(sums0, _load(a0, row), b, way)
         if counts[1]:
             sums1 = _add_three(sums1, _load(a1, row), b, way)
             sums2 = _add_three(sums2, _load(a2, row), b, way)
-    high = at(sums, i * size + j)
-    low = at(high, size * size)
-    _bank(high, low, sums0, starts0, counts[0])
+    high, low = at(sums.high, i * size + j), at(sums.low, i * size + j)
+    _add_to_matrix(high, low, sums0, starts0, counts[0])
     if counts[1]:
-        _bank(at(high, size), at(low, size), sums1, starts1, counts[1])
-        _bank(at(high, 2 * size), at(low, 2 * size), sums2, starts2, counts[2])
+        _add_to_matrix(at(high, size), at(low, size), sums1, starts1, counts[1])
+        _add_to_matrix(at(high, 2 * size), at(low, 2 * size), sums2, starts2, counts[2])
 
 
 @inlined
-def _sum_any_block(
-    tile: Tile,
-    sums: Pointer,
-    size: int,
-    i: int,
-    j: int,
-    rows: int,
-    whole: bool,
-    way: int,
-    coming: tuple[int, int],
-) -> None:
+def _sum_any_block(tile: Tile, sums: Sums, block: _Block, whole: bool, way: int) -> None:
     if not whole:
-        _sum_block(tile, sums, size, i, j, rows, (i - j + 1, 0, 0), way, coming)
-    elif i == j:
-        _sum_block(tile, sums, size, i, i, rows, (1, 2, 3), way, coming)
+        _sum_block(tile, sums, block, (block.i - block.j + 1, 0, 0), way)
+    elif block.i == block.j:
+        # Told that the two are the same, the compiler loads each column once.
+        diagonal = _Block(block.i, block.i, block.rows, block.later_address, block.later_stride)
+        _sum_block(tile, sums, diagonal, (1, 2, 3), way)
     else:
-        _sum_block(tile, sums, size, i, j, rows, (3, 3, 3), way, coming)
+        _sum_block(tile, sums, block, (3, 3, 3), way)
 
 
+def _sum_by_columns(tile: Tile, sums: Sums, count: int, start: int, rows: int, effort: int) -> None:
+    slots = [slot_of_column(tile, column) for column in range(count)]
+    high, low = np.stack([values_at(tile, slot, slice(rows)) for slot in slots], axis=1)
+    added, peaks = np.zeros((2, count, count)), tile.peak[slots]
+    if effort == ROUGH:
+        added[0] = np.tril(high @ high.T)
+    else:
+        last_block = count - (1 if count % 3 else 3)
+        for i in range(count):
+            others = slice(min(i + 1, 3) if effort == FINGERPRINT and i < last_block else i + 1)
+            product, rest = double.loose_product((high[i], low[i]), (high[others], low[others]))
+            large = start_of_sum(peaks[i], peaks[others], rows)
+            part = (large[:, None] + product) - large[:, None]
+            added[:, i, others] = part.sum(axis=1), ((product - part) + rest).sum(axis=1)
+    places = np.add.outer(sums.size * np.arange(count), np.arange(count))
+    double.add_into(sums.high, sums.low, places, (added[0], added[1]))
+
+
+@uncompiled_as(_sum_by_columns)
 @helper
-def sum_dense(tile: Tile, sums: Pointer, size: int, count: int, start: int, rows: int, effort: int) -> None:
+def sum_dense(tile: Tile, sums: Sums, count: int, start: int, rows: int, effort: int) -> None:
     """The lower triangle for the first `count` columns. Columns left over from the threes go one by one."""
     turn = 0
     for panel in range(0, count, PANEL):
@@ -199,48 +221,19 @@ def sum_dense(tile: Tile, sums: Pointer, size: int, count: int, start: int, rows
                 if effort == FINGERPRINT and j > 0 and i + (3 if whole else 1) < count:
                     break
                 # Memory would idle while the sums are made, so each block fetches an input for a later tile.
-                coming = later_rows(tile, min(turn, tile.n_variables - 1), start + 2 * tile.rows)
+                address, stride = later_rows(tile, min(turn, tile.n_variables - 1), start + 2 * tile.rows)
+                block = _Block(i, j, rows, address, stride)
                 turn += 1
                 if effort == ROUGH:
-                    _sum_any_block(tile, sums, size, i, j, rows, whole, ROUNDED, coming)
+                    _sum_any_block(tile, sums, block, whole, ROUNDED)
                 elif left_inexact or _any_inexact(tile, _three_slots(tile, j)):
-                    _sum_any_block(tile, sums, size, i, j, rows, whole, OF_DOUBLES, coming)
+                    _sum_any_block(tile, sums, block, whole, OF_DOUBLES)
                 else:
-                    _sum_any_block(tile, sums, size, i, j, rows, whole, OF_FLOATS, coming)
+                    _sum_any_block(tile, sums, block, whole, OF_FLOATS)
             i += 3 if whole else 1
-
-
-@helper
-def sum_sparse(tile: Tile, sums: Pointer, size: int, n_dense: int, rows: int) -> None:
-    """Each row adds only to the columns of its own levels."""
-    n_combinations = n_dense - tile.n_dense
-    for row in range(rows):
-        for term in range(tile.n_sparse):
-            value = _value_at(tile, tile.sparse[2 * term], row)
-            if value[0] == 0.0:
-                continue
-            high = at(sums, size * (n_combinations + _column_at(tile, term, row)))
-            low = at(high, size * size)
-            for column in range(n_dense):
-                other = _value_at(tile, slot_of_column(tile, column), row)
-                double.add_into(high, low, column, double.loose_product(value, other))
-            for earlier in range(term + 1):
-                other = _value_at(tile, tile.sparse[2 * earlier], row)
-                column = n_combinations + _column_at(tile, earlier, row)
-                double.add_into(high, low, column, double.loose_product(value, other))
-
-
-@inlined
-def _value_at(tile: Tile, slot: int, row: int) -> Double:
-    return high_of(tile, slot)[row], low_of(tile, slot)[row]
-
-
-@inlined
-def _column_at(tile: Tile, term: int, row: int) -> int:
-    return tile.sparse[2 * term + 1] + int(codes_of(tile, term)[row])  # type: ignore[no-any-return]
 
 
 @inlined
 def error_of_sums(peak: float, rows: int) -> float:
-    """What a tile adds to the square of a column's slack."""
+    """What a tile adds to the square of a column's error bound."""
     return double.ROUNDING * (rows * peak) * (rows * peak)

@@ -183,7 +183,7 @@ def project(
     and one with an infinite value stops the work and gives False.
     """
     scratch = program.scratch(len(inputs) // layout.INPUT_FIELDS, 1)
-    seconds = 2e-7 * (n_rows + 128) * (settings.shape[1] + 1) * (program.n_slots + program.n_sparse)
+    seconds = 5e-8 * (n_rows + 128) * (settings.shape[1] + 1) * (program.n_slots + program.n_sparse)
     # The kernel notes the rows' extremes in the basis that it is given, so it gets a copy.
     finished: bool = _PROJECT_INTO.pick(seconds)(
         program.code, inputs, n_rows, combinations, settings, n_listed, basis.copy(), out, first, scratch

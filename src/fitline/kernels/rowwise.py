@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import CellType, FunctionType
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from fitline.kernels import jit, vector_math
 from fitline.kernels import program as layout
+from fitline.kernels import vector_math
 from fitline.kernels.jit import Kernel, inlined
 from fitline.kernels.vector import (
     Array,
@@ -73,15 +74,15 @@ class RowFormula:
     def __call__(self, values: Sequence[Array | float], parameter: float) -> tuple[Array, Array, float]:
         """The first value is a column; each other is a column, or one number for all the rows."""
         columns = [value if isinstance(value, np.ndarray) else None for value in values]
-        # NumPy is nearly quick enough, so this alone never makes a process start compiling.
-        if self._kernel is None or not (self._kernel.compiled or jit.choice.compiles(0.0)):
-            with np.errstate(all="ignore"):
-                first, second, terms = self._formula(*[np.asarray(v, float) for v in (*values, parameter)])
-                return first, second, float(terms.sum())
         constants = [0.0 if isinstance(value, np.ndarray) else value for value in values]
         out = np.empty((2, np.size(values[0])))
-        summed = self._kernel.pick(0.0)(layout.input_table(columns), np.array([*constants, parameter]), out)
-        return out[0], out[1], float(summed)
+        args = layout.input_table(columns), np.array([*constants, parameter], float), out
+        # NumPy is nearly quick enough, so this alone never makes a process start compiling.
+        if self._kernel and (compiled := self._kernel.compiled_for(0.0, args)):
+            return out[0], out[1], float(compiled(*args))
+        with np.errstate(all="ignore"):
+            first, second, terms = self._formula(*[np.asarray(v, float) for v in (*values, parameter)])
+            return first, second, float(terms.sum())
 
 
 def _kernel_of(formula: Formula) -> Kernel:
@@ -89,7 +90,8 @@ def _kernel_of(formula: Formula) -> Kernel:
     names = globals() | {"_formula": _for_vectors(formula, parts)}
     # The cache on disk knows a kernel by its name, which must change whenever the formula does.
     digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
-    return Kernel(FunctionType(_map_rows_into.__code__, names, f"map_rows_{digest}"))
+    source = FunctionType(_map_rows_into.__code__, names, f"map_rows_{digest}")
+    return Kernel(source, remake=partial(_kernel_of, formula))
 
 
 def _for_vectors(value: Any, parts: list[object]) -> Any:

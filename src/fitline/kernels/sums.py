@@ -7,11 +7,12 @@ import numpy as np
 from fitline.kernels import double
 from fitline.kernels import program as layout
 from fitline.kernels.basis import choose_basis, scales_held, set_exponents
-from fitline.kernels.combinations import form_stand_in
+from fitline.kernels.combinations import form_residualised
 from fitline.kernels.jit import Kernel, helper
 from fitline.kernels.line_sums import is_plain_line, sum_line
-from fitline.kernels.products import EXACT, ROUGH, error_of_sums, slot_of_column, sum_dense, sum_sparse
+from fitline.kernels.products import EXACT, ROUGH, Sums, error_of_sums, slot_of_column, sum_dense
 from fitline.kernels.program import Program
+from fitline.kernels.sparse_products import sum_sparse
 from fitline.kernels.tile import (
     Tile,
     form_columns,
@@ -34,14 +35,14 @@ NO_COMBINATIONS = np.empty((2, 0, 0))
 
 @helper
 def _sum_all_rows(
-    tile: Tile, n_rows: int, combinations: Pointer, effort: int, sums: Pointer, slack: Pointer, size: int
+    tile: Tile, n_rows: int, combinations: Pointer, effort: int, sums: Sums, error_bounds: Pointer
 ) -> tuple[int, int]:
-    n_combinations = tile.first_weight - tile.first_combination
+    n_combinations, size = tile.first_weight - tile.first_combination, sums.size
     n_dense, width = n_combinations + tile.n_dense, size - n_combinations
-    for place in range(2 * size * size):
-        sums[place] = 0.0
+    for place in range(size * size):
+        sums.high[place] = sums.low[place] = 0.0
     for column in range(size):
-        slack[column] = 0.0
+        error_bounds[column] = 0.0
     start = n_kept = n_missing = 0
     while start < n_rows:
         rows = min(tile.rows, n_rows - start)
@@ -52,7 +53,9 @@ def _sum_all_rows(
         form_columns(tile, rows)
         for index in range(n_combinations):
             high = at(combinations, index * width)
-            form_stand_in(tile, tile.first_combination + index, high, at(high, n_combinations * width), rows)
+            form_residualised(
+                tile, tile.first_combination + index, high, at(high, n_combinations * width), rows
+            )
         if tile.n_weights:
             take_root_of_weights(tile, rows)
             for slot in range(1, tile.first_weight):
@@ -60,18 +63,19 @@ def _sum_all_rows(
                     multiply_slots(tile, slot, slot, 0, rows)
                 else:
                     weight_roughly(tile, slot, rows)
-        sum_dense(tile, sums, size, n_dense, start, rows, effort)
+        sum_dense(tile, sums, n_dense, start, rows, effort)
         if tile.n_sparse:
-            sum_sparse(tile, sums, size, n_dense, rows)
+            sum_sparse(tile, sums, n_dense, rows)
         for column in range(n_dense):
-            slack[column] += error_of_sums(tile.peak[slot_of_column(tile, column)], rows)
+            error_bounds[column] += error_of_sums(tile.peak[slot_of_column(tile, column)], rows)
         start += rows
         if kept == tile.rows and is_plain_line(tile):
-            stop = sum_line(tile, start, n_rows, sums, slack)
+            stop = sum_line(tile, start, n_rows, sums.high, error_bounds)
             start, n_kept = stop, n_kept + stop - start
     return n_kept, n_missing
 
 
+# The arguments are many because Numba takes longer over a tuple of arrays than a small fit takes to sum.
 def sum_into(
     program: Array,
     inputs: Array,
@@ -82,23 +86,29 @@ def sum_into(
     effort: int,
     basis: Array,
     sums: Array,
-    slack: Array,
+    error_bounds: Array,
     scratch: Array,
 ) -> tuple[int, int]:
     tile = open_tile(program, inputs, n_weights, combinations.shape[1], basis, scratch)
-    degree, size, matrix, bound = pointer(program)[layout.DEGREE], slack.size, pointer(sums), pointer(slack)
+    degree, size, high, bound = (
+        pointer(program)[layout.DEGREE],
+        error_bounds.size,
+        pointer(sums),
+        pointer(error_bounds),
+    )
+    matrix = Sums(high, at(high, size * size), size)
     if own_basis:
         choose_basis(tile, n_rows, degree)
-    kept, missing = _sum_all_rows(tile, n_rows, pointer(combinations), effort, matrix, bound, size)
+    kept, missing = _sum_all_rows(tile, n_rows, pointer(combinations), effort, matrix, bound)
     if own_basis and kept > 0 and not scales_held(tile, degree):
         set_exponents(tile, degree)
-        _sum_all_rows(tile, n_rows, pointer(combinations), effort, matrix, bound, size)
+        _sum_all_rows(tile, n_rows, pointer(combinations), effort, matrix, bound)
     additions = 4.0 + 0.25 * (kept if tile.n_sparse else n_rows // tile.rows)
     for i in range(size):
-        bound[i] = sqrt(bound[i] + additions * double.ROUNDING * matrix[i * size + i])
+        bound[i] = sqrt(bound[i] + additions * double.ROUNDING * high[i * size + i])
         for j in range(i):
-            matrix[j * size + i] = matrix[i * size + j]
-            matrix[(size + j) * size + i] = matrix[(size + i) * size + j]
+            high[j * size + i] = high[i * size + j]
+            matrix.low[j * size + i] = matrix.low[i * size + j]
     return kept, missing
 
 
@@ -108,7 +118,7 @@ _SUM_INTO = Kernel(sum_into)
 def _seconds_to_sum(program: Program, n_rows: int, n_combinations: int) -> float:
     """About how long the sums take uncompiled."""
     n_dense = program.n_dense + n_combinations
-    per_row = 3e-7 * n_dense * (n_dense + 4) + 6e-6 * program.n_sparse * (n_dense + program.n_sparse)
+    per_row = 4e-7 * n_dense + 2e-8 * n_dense**2 + 2e-7 * program.n_sparse * (n_dense + program.n_sparse)
     return (n_rows + 128) * per_row + 3e-7 * program.n_columns**2
 
 
@@ -123,13 +133,13 @@ def sum_products(
 ) -> tuple[Array, Array, Array, int, int]:
     """Sum the weighted products of the `combinations` of design columns, and then of the columns themselves.
 
-    Gives the sums (high and low matrices); their slack, where `slack[i] * slack[j]` bounds the error of a sum;
-    the basis, chosen here unless given; the rows used, or -1 if a value is infinite; and the rows with a
-    missing value.
+    Gives the sums (high and low matrices); an error bound per column, of which the product of two bounds the error
+    of their sum; the basis, chosen here unless given; the rows used, or -1 if a value is infinite; and the rows
+    with a missing value.
     """
     n_combinations = combinations.shape[1]
     size = program.n_columns + n_combinations
-    sums, slack = np.empty((2, size, size)), np.empty(size)
+    sums, error_bounds = np.empty((2, size, size)), np.empty(size)
     chosen = np.empty((layout.BASIS_ROWS, program.n_variables + 1)) if basis is None else basis.copy()
     scratch = program.scratch(len(inputs) // layout.INPUT_FIELDS, n_combinations)
     run = _SUM_INTO.compiled or _SUM_INTO.pick(_seconds_to_sum(program, n_rows, n_combinations))
@@ -143,7 +153,7 @@ def sum_products(
         effort,
         chosen,
         sums,
-        slack,
+        error_bounds,
         scratch,
     )
-    return sums, slack, chosen, int(kept), int(missing)
+    return sums, error_bounds, chosen, int(kept), int(missing)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fitline.kernels import double
 from fitline.kernels import program as layout
+from fitline.kernels.double import Double
 from fitline.kernels.jit import helper, inlined
 from fitline.kernels.vector import (
     FIRST_WIDE_INTEGER,
@@ -39,13 +40,13 @@ from fitline.kernels.vector import (
 class Tile(NamedTuple):
     """The parts of a program and of its scratch memory; `program.py` describes both."""
 
-    inputs: Pointer
-    shifts: Pointer
-    products: Pointer
-    dense: Pointer
-    sparse: Pointer
-    basis: Pointer
-    values: Pointer
+    inputs: Pointer  # the input table
+    shifts: Pointer  # per variable, how its origin is chosen
+    products: Pointer  # per product, its two slots
+    dense: Pointer  # per dense column, its slot
+    sparse: Pointer  # per sparse term, its slot and first column
+    basis: Pointer  # each variable's centring and scaling
+    values: Pointer  # a column of zeros, then each slot's high parts, then each slot's low parts
     peak: Pointer  # per slot, the largest magnitude
     inexact: Pointer  # per slot, whether the low parts are in use
     least: Pointer  # per input slot
@@ -59,6 +60,16 @@ class Tile(NamedTuple):
     first_weight: int
     n_slots: int
     rows: int
+
+
+class _Column(NamedTuple):
+    """One of the user's columns, from the first row to be copied."""
+
+    address: int
+    stride: int
+    kind: int
+    ticks: int  # in a day, if it holds times
+    origin: float
 
 
 @inlined
@@ -78,11 +89,27 @@ def open_tile(
     for row in range(0, rows, lanes()):
         store(values, row, splat(0.0))
     return Tile(
-        pointer(inputs), shifts, products, dense, at(dense, code[layout.N_DENSE]), pointer(basis),
-        values, peak, at(peak, n_slots), at(peak, 2 * n_slots), at(peak, 3 * n_slots),
-        n_variables, n_products, code[layout.N_DENSE], code[layout.N_SPARSE], n_weights,
-        first_combination, first_weight, n_slots, rows,
-    )  # fmt: skip
+        inputs=pointer(inputs),
+        shifts=shifts,
+        products=products,
+        dense=dense,
+        sparse=at(dense, code[layout.N_DENSE]),
+        basis=pointer(basis),
+        values=values,
+        peak=peak,
+        inexact=at(peak, n_slots),
+        least=at(peak, 2 * n_slots),
+        most=at(peak, 3 * n_slots),
+        n_variables=n_variables,
+        n_products=n_products,
+        n_dense=code[layout.N_DENSE],
+        n_sparse=code[layout.N_SPARSE],
+        n_weights=n_weights,
+        first_combination=first_combination,
+        first_weight=first_weight,
+        n_slots=n_slots,
+        rows=rows,
+    )
 
 
 @inlined
@@ -107,6 +134,11 @@ def low_of(tile: Tile, slot: int) -> Pointer:
 
 
 @inlined
+def values_at(tile: Tile, slot: int, rows: int | slice) -> Double:
+    return high_of(tile, slot)[rows], low_of(tile, slot)[rows]
+
+
+@inlined
 def codes_of(tile: Tile, term: int) -> Pointer:
     return high_of(tile, tile.first_weight + tile.n_weights + term)
 
@@ -125,18 +157,9 @@ def _note(tile: Tile, slot: int, peak: Real, low_peak: Real, least: Real, most: 
 
 
 @inlined
-def _copy_column(
-    tile: Tile,
-    slot: int,
-    address: int,
-    stride: int,
-    kind: int,
-    ticks: int,
-    origin: float,
-    rows: int,
-    split: bool,
-    whole: bool,
-) -> None:
+def _copy_column(tile: Tile, slot: int, column: _Column, rows: int, split: bool, whole: bool) -> None:
+    """`split` says that low parts are needed, and `whole` that the rows fill whole vectors."""
+    address, stride, kind, ticks, origin = column
     high, low = high_of(tile, slot), room_for_low(tile, slot)
     peak = low_peak = splat(0.0)
     least, most = splat(math.inf), splat(-math.inf)
@@ -170,17 +193,18 @@ def _read_input(tile: Tile, index: int, slot: int, origin: float, start: int, st
     address, stride = fields[layout.ADDRESS] + start * fields[layout.STRIDE], step * fields[layout.STRIDE]
     kind, ticks = fields[layout.KIND], fields[layout.TICKS_PER_DAY]
     split = origin != 0.0 or kind >= FIRST_WIDE_INTEGER or ticks != 0
+    column = _Column(address, stride, kind, ticks, origin)
     # The constants give the commonest columns loops of their own.
     if rows % lanes():
-        _copy_column(tile, slot, address, stride, kind, ticks, origin, rows, split, False)
+        _copy_column(tile, slot, column, rows, split, False)
     elif kind == FLOAT64 and not split and stride == 8:
-        _copy_column(tile, slot, address, 8, FLOAT64, 0, 0.0, rows, False, True)
+        _copy_column(tile, slot, _Column(address, 8, FLOAT64, 0, 0.0), rows, False, True)
     elif kind == FLOAT64 and not split:
-        _copy_column(tile, slot, address, stride, FLOAT64, 0, 0.0, rows, False, True)
+        _copy_column(tile, slot, _Column(address, stride, FLOAT64, 0, 0.0), rows, False, True)
     elif kind == FLOAT64:
-        _copy_column(tile, slot, address, stride, FLOAT64, 0, origin, rows, True, True)
+        _copy_column(tile, slot, _Column(address, stride, FLOAT64, 0, origin), rows, True, True)
     else:
-        _copy_column(tile, slot, address, stride, kind, ticks, origin, rows, split, True)
+        _copy_column(tile, slot, column, rows, split, True)
 
 
 @helper

@@ -72,7 +72,9 @@ def zero_of(start: Pointer) -> Real:
 
 
 def splat(value: float) -> Real:
-    return np.full(MOST_LANES, value, dtype=np.float64)
+    result = np.empty(MOST_LANES)
+    result.fill(value)
+    return result
 
 
 def lane_numbers() -> Real:
