@@ -7,10 +7,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from sources.reading import cells
+from sources.reading import cells, read
 
 from fitline.errors import DataError
-from fitline.sources import Labels, to_column
+from fitline.sources import Labels, open_source, to_column
 
 DAY = 20_091  # 2025-01-03
 
@@ -199,3 +199,23 @@ def test_roles_are_enforced():
         to_column(["a"], "w", "number")
     with pytest.raises(DataError, match="holds numbers, but dates"):
         to_column([1], "when", "date")
+
+
+BERLIN = pd.Series(pd.to_datetime(["2025-01-03 06:00", None]).tz_localize("Europe/Berlin"))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        BERLIN,
+        BERLIN.astype(object),
+        BERLIN.astype("timestamp[us, tz=Europe/Berlin][pyarrow]"),
+        pl.from_pandas(BERLIN),
+        pa.array(BERLIN),
+        ["2025-01-03T06:00:00+01:00", None],
+        ["3 Jan 2025 6:00 am +0100", None],
+    ],
+)
+def test_a_time_is_in_utc_or_by_the_clock_of_its_place(values):
+    times = [read(open_source({"t": values}), t=role)["t"] for role in ("date", "local")]
+    assert times == [[pytest.approx(DAY + 5 / 24, abs=1e-9), None], [DAY + 6 / 24, None]]

@@ -64,6 +64,12 @@ def test_frames_and_series_serve_as_arrays():
     assert read(from_arrays(frame[["x", "g"]], frame.n)) == FRAME.to_dict("list")
 
 
+def test_batches_are_told_where_they_start():
+    for data in (dd.from_pandas(FRAME, npartitions=3), [FRAME[:14], FRAME[14:27], FRAME[27:]]):
+        starts = open_source(data).fold_numbered({"n": "auto"}, lambda _, start: [start], operator.add)
+        assert starts == [0, 14, 27]
+
+
 def test_a_worker_killed_mid_fold_loses_no_row(cluster, tmp_path):
     """Last in this file, since it leaves the cluster a worker short."""
     marker, workers = tmp_path / "killed", [worker.pid for worker in cluster.workers]

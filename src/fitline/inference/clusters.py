@@ -20,7 +20,7 @@ def cluster_keys(columns: list[Column]) -> list[Array]:
 def _of_labels(column: Labels) -> Array:
     """The label "7" has the key of the number 7, since another batch may hold it as one."""
     codes, places = np.unique(column.codes, return_inverse=True)
-    texts = [str(column.levels[code]) for code in codes.tolist()]
+    texts = [str(column.levels[code]) if code >= 0 else "?" for code in codes.tolist()]  # no such row is used
     keys = _hashed(texts)
     for place, text in enumerate(texts):
         if (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -14,7 +15,7 @@ from fitline.moments.design import Design
 from fitline.sources import ReadOptions, Source, from_arrays, open_source, with_columns
 from fitline.sources.memory.columns import is_instance
 from fitline.sources.memory.frames import as_table
-from fitline.sources.options import check_options
+from fitline.sources.schema import require_agreement
 
 
 def predictors_of(design: Design, named: bool, new: Any, **options: Unpack[ReadOptions]) -> Source:
@@ -24,7 +25,6 @@ def predictors_of(design: Design, named: bool, new: Any, **options: Unpack[ReadO
         new = new.to_dict()
     if not _is_table(new, design):
         _require_plain_order(design.plan)
-        check_options(options)
         return from_arrays(new, names=wanted or ("x",), options=options)
     source = open_source(new, mentioned=wanted, **options)
     if named or not source.in_memory or _has_all(source.names, wanted):
@@ -63,6 +63,22 @@ def require_per_row_options(design: Design, source: Source) -> None:
                 f"The fit was given its {name.strip('()')} as values, which data= lacks. Add them to the table "
                 f"as a column named {name!r}."
             )
+
+
+def pooled_design(designs: Sequence[Design]) -> Design:
+    """For the rows of several fits of one model, each of which was read by a schema of its own."""
+    pooled = designs[0]
+    for design in designs[1:]:
+        require_agreement(pooled.schema, design.schema, ["unit"])
+        pooled = pooled.merged(design)
+    schema = []
+    for name, known in pooled.schema:
+        own = [found for design in designs for other, found in design.schema if other == name]
+        # What the fits read in different ways is left to the cells of any new rows.
+        open_again = {f: None for f in ("decimal", "dates") if len({getattr(t, f) for t in own} - {None}) > 1}
+        as_text = {"labels": "text"} if any(found.labels == "text" for found in own) else {}
+        schema.append((name, known._replace(**open_again, **as_text)))  # type: ignore[arg-type]
+    return replace(pooled, schema=tuple(schema))
 
 
 def _is_labelled_row(series: Any, wanted: tuple[str, ...]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +14,8 @@ from fitline.sources.memory.columns import Stored
 from fitline.sources.memory.frames import Table, length_of, shared_index
 from fitline.sources.partitioned import Partitioned
 from fitline.sources.schema import ColumnType
-from fitline.sources.source import Source, T, Wanted
+from fitline.sources.source import Source, Wanted
 from fitline.sources.text.spelling import quoted
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 def with_columns(source: Source, columns: Mapping[str, Any]) -> Source:
@@ -56,21 +53,9 @@ class _Attached(Source):
         return self._holder(name).code_like_cell(name)
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
-        pairs = ((None, batch) for batch in self._source.batches(self._not_own(wanted)))
-        return (batch for _, batch in self._attach(pairs, wanted))
-
-    def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Batch]]:
-        return self._attach(self._source.frames(self._not_own(wanted)), wanted)
-
-    def _not_own(self, wanted: Wanted) -> Wanted:
-        return {name: how for name, how in wanted.items() if name not in self._lengths}
-
-    def _attach(self, pairs: Iterator[tuple[T, Batch]], wanted: Wanted) -> Iterator[tuple[T, Batch]]:
-        own = self._own.batch(
-            {name: how for name, how in wanted.items() if name in self._lengths}, row_number
-        )
+        own = self._own.batch({name: wanted[name] for name in self._lengths if name in wanted}, row_number)
         start = 0
-        for rows, batch in pairs:
+        for batch in self._source.batches({name: wanted[name] for name in wanted if name not in own.columns}):
             stop = start + batch.n_rows
             self._check_lengths(stop, complete=False)
             columns = dict(batch.columns)
@@ -78,7 +63,7 @@ class _Attached(Source):
                 is_scalar = self._lengths[name] is None
                 columns[name] = column.take(np.zeros(batch.n_rows, int) if is_scalar else slice(start, stop))
             notes, findings = batch.notes + own.notes, batch.findings + own.findings
-            yield rows, replace(batch, columns=columns, notes=notes, findings=findings)
+            yield replace(batch, columns=columns, notes=notes, findings=findings)
             start = stop
         self._check_lengths(start, complete=True)
 

@@ -56,6 +56,10 @@ class Labels:
     def take(self, rows: slice | NDArray[Any]) -> Labels:
         return Labels(self.codes[rows], self.levels, self.declared)
 
+    def to_list(self) -> list[Level | None]:
+        with_missing = (*self.levels, None)
+        return [with_missing[code] for code in self.codes.tolist()]
+
 
 Column: TypeAlias = Numbers | Labels
 
@@ -82,11 +86,7 @@ class Batch:
     def slice(self, start: int, stop: int) -> Batch:
         rows = slice(start, stop)
         columns = {name: column.take(rows) for name, column in self.columns.items()}
+        locate = self.locate
         return Batch(
-            columns,
-            stop - start,
-            lambda row: self.locate(start + row),
-            self.threaded,
-            self.notes,
-            self.findings,
+            columns, stop - start, lambda row: locate(start + row), self.threaded, self.notes, self.findings
         )

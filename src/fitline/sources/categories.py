@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fitline.sources.batch import Labels, Level, Numbers
-from fitline.sources.memory.columns import store
-from fitline.sources.memory.labels import encode_cells, labels_of_numbers
+from fitline.errors import DataError
+from fitline.sources.batch import Labels, Level
+from fitline.sources.memory.columns import as_labels, store
+from fitline.sources.memory.labels import encode_cells
 
 
 class PandasNotes(NamedTuple):
@@ -51,9 +52,11 @@ def notes_of_file(path: Path) -> PandasNotes:
     return pandas_notes(pl.read_parquet_metadata(path).get("pandas"))
 
 
-def order_in_file(path: Path, name: str, is_pandas: bool) -> tuple[Level, ...] | None:
-    """A dictionary column's values, if their order was chosen. Only pyarrow can tell, and it wrote such files."""
+def order_in_file(path: Path, name: str, is_pandas: bool) -> Sequence[Level | None] | None:
+    """A dictionary column's values, if their order was chosen. Only pyarrow can tell."""
     if find_spec("pyarrow") is None:
+        if is_pandas:
+            raise DataError(f"Reading the order of the categories in {name!r} needs: pip install pyarrow")
         return None
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -67,19 +70,14 @@ def order_in_file(path: Path, name: str, is_pandas: bool) -> tuple[Level, ...] |
                 column = pa.ipc.open_file(file).get_batch(0).column(name)
             else:
                 column = pa.ipc.open_stream(file).read_next_batch().column(name)
-            if not (pa.types.is_dictionary(column.type) and (is_pandas or column.type.ordered)):
-                return None
-            labels = as_labels(column.dictionary, name, None)
-            return tuple(labels.levels[code] for code in labels.codes if code >= 0)
+            is_chosen = pa.types.is_dictionary(column.type) and (is_pandas or column.type.ordered)
+            return as_labels(store(column.dictionary, name)).to_list() if is_chosen else None
     except (pa.ArrowException, StopIteration, ValueError):  # it has no rows, or polars will name the damage
         return None
 
 
-def as_labels(values: Any, name: str, order: tuple[Level, ...] | None) -> Labels:
-    """A column as categories, with any declared `order` of its levels."""
-    stored = store(values, name)
-    labels = labels_of_numbers(stored) if isinstance(stored, Numbers) else stored
-    labels = labels if isinstance(labels, Labels) else encode_cells(labels)
+def as_categories(values: Any, name: str, order: Sequence[Level | None] | None) -> Labels:
+    labels = as_labels(store(values, name))
     if order is None:
         return labels
     ordered = encode_cells([*order, *labels.levels, None])

@@ -28,18 +28,20 @@ def open_source(
 
     With `every_row`, a file's blank rows and totals stay, with no values, so that results line up with it.
     """
-    if options:
-        check_options(options)
     if isinstance(data, Source):
+        check_options(options, are_files=True)
         return data
+    if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
+        from fitline.sources.files.paths import Files
+
+        check_options(options, are_files=True)
+        return Files([data] if _is_path(data) else data, mentioned, options, progress, every_row)
+    if options:
+        check_options(options, is_dask=is_dask(data))
     if (table := as_table(data, options)) is not None:
         return table
     if is_dask(data) and hasattr(data, "columns") and data.ndim == 2:
         return Partitioned([(unique_names(data.columns), data)], options)
-    if _is_path(data) or (isinstance(data, list | tuple) and data and all(map(_is_path, data))):
-        from fitline.sources.files.paths import Files
-
-        return Files([data] if _is_path(data) else data, mentioned, options, progress, every_row)
     if isinstance(data, list | tuple) and data and all(map(_is_record, data)):
         keys = dict.fromkeys(key for record in data for key in record)
         return open_source({key: [record.get(key) for record in data] for key in keys}, **options)

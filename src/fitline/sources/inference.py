@@ -34,9 +34,7 @@ def infer_type(name: str, parts: Iterable[Stored], origin: Origin) -> ColumnType
         words.update(map(str.strip, sample))
         # With no number among them, marks such as + and - are labels.
         found = STORED["text"] if len(words.difference(spelling.MISSING_LABELS)) > 1 else ColumnType("number")
-    if origin.typed_by_hand:
-        found = found._replace(from_file=True)
-    return with_options(found, origin.options) if origin.options else found
+    return with_options(found._replace(from_file=True) if origin.typed_by_hand else found, origin.options)
 
 
 def stored_type(numbers: Numbers) -> ColumnType:
@@ -47,6 +45,8 @@ def stored_type(numbers: Numbers) -> ColumnType:
 
 def with_options(column_type: ColumnType, options: ReadOptions) -> ColumnType:
     """What the user says overrides what the cells, or a fit, would."""
+    if not options:
+        return column_type
     na = na_values(options)
     return column_type._replace(
         decimal=options.get("decimal") or column_type.decimal,

@@ -29,6 +29,8 @@ class ReadOptions(TypedDict, total=False):
     scheduler: str | None
 
 
+# Those that any data may need, since any may hold text.
+CELL_OPTIONS = ("decimal", "dates", "first_year", "na")
 YEARS = range(1000, 9901)
 CHOICES = {"decimal": (".", ","), "dates": ("dmy", "mdy", "ymd", "my"), "summary_rows": ("keep", "drop")}
 
@@ -50,10 +52,14 @@ def na_values(options: ReadOptions) -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(filter(None, (str(mark).strip() for mark in marks))))
 
 
-def check_options(options: ReadOptions) -> None:
-    for option in options:
+def check_options(options: ReadOptions, *, are_files: bool = False, is_dask: bool = False) -> None:
+    for option, given in options.items():
         if option not in ReadOptions.__annotations__:
             raise unknown_option(option, list(ReadOptions.__annotations__))
+        if given is None or are_files or option in CELL_OPTIONS or (is_dask and option == "scheduler"):
+            continue
+        use = "files and Dask collections" if option == "scheduler" else "files"
+        raise DataError(f"{option}= is for {use}, and does nothing for this data. Leave the option out.")
     for option, choices in CHOICES.items():
         if (value := options.get(option)) is not None and not (isinstance(value, str) and value in choices):
             listed = " or ".join(f'"{choice}"' for choice in choices)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial, reduce
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -136,6 +138,17 @@ class Partitioned(Source):
         read, partitions = self._reading(wanted)
         return self._run(lambda *partition: summarise(read(*partition)), partitions, merge)
 
+    def fold_numbered(
+        self, wanted: Wanted, summarise: Callable[[Batch, int], T], merge: Callable[[T, T], T]
+    ) -> T:
+        """The partitions' lengths are not known, so a pass over one column counts them first."""
+        lengths = self.fold(dict(list(wanted.items())[:1]), lambda batch: [batch.n_rows], operator.add)
+        read, partitions = self._reading(wanted)
+        starts = list(accumulate(lengths, initial=0))
+        return self._run(
+            lambda *partition: summarise(read(*partition), starts[partition[0]]), partitions, merge
+        )
+
     def table(self, columns: Mapping[str, Any], *, per_row: bool) -> Any:
         if not any(hasattr(values, "divisions") for _, values in self._groups):
             return super().table(columns, per_row=per_row)
@@ -172,7 +185,7 @@ class Partitioned(Source):
         unsettled = {
             name: Request(role, known)
             for name, (role, known) in requests.items()
-            if (role in ("number", "date") or (role == "auto" and known.kind != "text"))
+            if (role in ("number", "date", "local") or (role == "auto" and known.kind != "text"))
             and (known.dates is None if known.kind == "date" else None in (known.decimal, known.unit))
             and self._is_text(name)
         }

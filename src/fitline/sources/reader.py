@@ -11,12 +11,20 @@ import numpy as np
 from fitline.errors import DataError
 from fitline.sources.batch import Column, Labels, Level, Locate, Numbers, row_number
 from fitline.sources.inference import infer_type, with_options
-from fitline.sources.memory.columns import Converted, Stored, is_blank, numbers_of_series, store
+from fitline.sources.memory.columns import (
+    Converted,
+    Stored,
+    as_labels,
+    is_blank,
+    numbers_of_series,
+    store,
+    without_zone,
+)
 from fitline.sources.memory.labels import TICKS_PER_DAY, encode_cells, labels_of_numbers, relabel
 from fitline.sources.missing_codes import CodeWatch, codes_in, without_codes
 from fitline.sources.schema import STRICT_UNITS, ColumnType, Kind, Role
 from fitline.sources.text import spelling
-from fitline.sources.text.evidence import Cells
+from fitline.sources.text.evidence import Cells, as_series
 from fitline.sources.text.numbers import NumberReader
 from fitline.sources.text.origin import Origin
 from fitline.sources.text.spelling import plain_value, quoted
@@ -41,11 +49,12 @@ class ColumnReader:
 
     def __init__(self, name: str, role: Role, column_type: ColumnType, origin: Origin) -> None:
         self.name, self._origin = name, origin
-        self._type = self._start = (
-            with_options(column_type, origin.options) if origin.options else column_type
-        )
+        self._type = self._start = with_options(column_type, origin.options)
         is_date_key = role == "key" and (column_type.kind, column_type.labels) == ("date", "values")
         self.role = _ROLE_OF_KIND[column_type.kind] if role == "auto" or is_date_key else role
+        if role == "local":
+            self.role = "date"
+        self.is_local = role == "local"
         self.notes: tuple[str, ...] = ()
         self._numbers = NumberReader(name, self._type, origin)
         self._dates: DateReader | None = None
@@ -54,20 +63,10 @@ class ColumnReader:
 
     @property
     def findings(self) -> ColumnType | None:
-        """The fields that these rows have settled, if there are any."""
-        start, numbers = self._start, self._numbers
-        order = self._dates.order if self._dates else start.dates
-        if self._type is start and (numbers.decimal, numbers.unit, order) == (
-            start.decimal,
-            start.unit,
-            start.dates,
-        ):
-            return None
-        now = self._type._replace(decimal=numbers.decimal, unit=numbers.unit, dates=order)
-        new = {
-            field: value for field, value, old in zip(now._fields, now, start, strict=True) if value != old
-        }
-        return ColumnType(start.kind, **new)  # type: ignore[arg-type]
+        """The column's type, if these rows have settled more of it."""
+        order = self._dates.order if self._dates else self._type.dates
+        now = self._type._replace(decimal=self._numbers.decimal, unit=self._numbers.unit, dates=order)
+        return None if now == self._start else now
 
     @property
     def needs_unit(self) -> bool:
@@ -92,14 +91,16 @@ class ColumnReader:
         """Settles the decimal mark by a file's first cells, so that the rest can be parsed as it is split."""
         self._numbers.settle_decimal(cells, None)
 
+    def stored(self, values: Any) -> Stored:
+        return store(without_zone(values) if self.is_local else values, self.name)
+
     def read(self, stored: Stored, locate: Locate) -> Column:
         if isinstance(stored, Numbers) and self._type.na:
             stored = without_codes(stored, self._type.na)
         if self.role in ("label", "key"):
             return self._labels(stored, locate)
         if isinstance(stored, Labels):
-            stored = store(np.array([*stored.levels, None], object)[stored.codes], self.name)
-            return self.read(stored, locate)
+            return self.read(store(stored.to_list(), self.name), locate)
         if isinstance(stored, Numbers):
             numbers = self._in_role(stored)
         else:
@@ -146,7 +147,9 @@ class ColumnReader:
         from fitline.sources.text import parsing
         from fitline.sources.text.dates import DateReader
 
-        cells, na = parsing.as_series(text), self._type.na
+        cells, na = as_series(text), self._type.na
+        if self.is_local:
+            cells = cells.str.replace(spelling.UTC_OFFSET, "${time}")
         plain = self._numbers.plain if kind == "number" else parsing.iso_dates
         if na or (values := plain(cells)) is None:
             cells = parsing.without_missing(cells, na)
@@ -185,7 +188,7 @@ class ColumnReader:
         if isinstance(stored, Numbers):
             is_key = self.role == "key" and not stored.ticks_per_day and stored.values.dtype.kind != "b"
             return stored if is_key else labels_of_numbers(stored)
-        labels = stored if isinstance(stored, Labels) else encode_cells(stored)
+        labels = as_labels(stored)
         levels = list(map(self._tidy, labels.levels))
         if words := _USUAL_WORDS.intersection(levels).difference(self._type.kept):
             self._type = self._type._replace(kept=tuple(sorted({*self._type.kept, *words})))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import product
 from typing import Literal, NamedTuple, TypeAlias
 
 from fitline.errors import DataError
@@ -10,8 +12,8 @@ Kind: TypeAlias = Literal["number", "boolean", "date", "text"]
 
 # How a column is wanted. "number" and "date" give Numbers and refuse any cell that is not one. "label" gives
 # Labels whatever the column holds. "key" gives whichever of the two tells the rows apart more cheaply, and
-# "auto" goes by the column's kind.
-Role: TypeAlias = Literal["auto", "number", "date", "label", "key"]
+# "auto" goes by the column's kind. "local" is "date" by the clock of the place, instead of UTC.
+Role: TypeAlias = Literal["auto", "number", "date", "local", "label", "key"]
 
 # What text stands for when it is wanted as labels: itself; a number if it is written as Python would write that
 # number, so that 4.0 is 4; or, in a column known to hold values of its kind, such a value in any spelling.
@@ -73,15 +75,16 @@ def merged_schema(earlier: Schema, later: Schema) -> Schema:
     return tuple(types.items())
 
 
-def require_agreement(earlier: Schema, later: Schema) -> None:
-    """Workers that each read their own files must have come to the same reading."""
+def require_agreement(
+    earlier: Schema, later: Schema, fields: Sequence[str] = ("unit", "decimal", "dates")
+) -> None:
+    """Rows that were read apart must have come to the same reading."""
     types = dict(earlier)
-    for name, found in later:
-        known = types.get(name, found)
-        for field in ("decimal", "dates", "unit"):
-            both = {getattr(known, field), getattr(found, field)} - {None}
-            if len(both) > 1 and ("" not in both or not both.isdisjoint(STRICT_UNITS)):
-                raise DataError(
-                    f"The files write {name!r} in two ways: {field} is {getattr(known, field)!r} in one and "
-                    f"{getattr(found, field)!r} in another. Write them alike, or fit them apart and merge the fits."
-                )
+    for (name, found), field in product(later, fields):
+        ways = {getattr(types.get(name, found), field), getattr(found, field)} - {None}
+        if len(ways) > 1 and ("" not in ways or not ways.isdisjoint(STRICT_UNITS)):
+            first, second = (repr(way) if way else "none" for way in sorted(ways))
+            raise DataError(
+                f"Column {name!r} is written in two ways: its {field} is {first} in some rows and {second} in "
+                "others. Write them all alike."
+            )

@@ -91,6 +91,19 @@ class Source(Origin, ABC):
         """One pass over the rows. `merge` is associative, and its first argument covers the earlier rows."""
         return reduce(merge, map(summarise, self.batches(wanted)))
 
+    def fold_numbered(
+        self, wanted: Wanted, summarise: Callable[[Batch, int], T], merge: Callable[[T, T], T]
+    ) -> T:
+        """As `fold`, but `summarise` is also told how many rows come before its batch."""
+        n_rows = 0
+
+        def numbered(batch: Batch) -> T:
+            nonlocal n_rows
+            n_rows += batch.n_rows
+            return summarise(batch, n_rows - batch.n_rows)
+
+        return reduce(merge, map(numbered, self.batches(wanted)))
+
     def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Batch]]:
         """Each batch, beside its rows in all the input's columns. A text file's cells are left as text."""
         raise DataError("The rows of this kind of data cannot be copied out. Save it as a file first.")

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 _LARGE_BYTES = 1 << 20
+# Any other polars type says all there is to know about a column.
+_OPEN_TYPES = ("Null", "String", "Binary", "Object")
 
 
 @dataclass(slots=True)
@@ -77,15 +79,8 @@ class Stream(Source):
     def parts(self, name: str) -> Iterator[Stored]:
         head = self.part.head(name)
         yield store(head, name)
-        if is_instance(head, "polars", "Series") and str(head.dtype) not in (
-            "Null",
-            "String",
-            "Binary",
-            "Object",
-        ):
-            return  # its type says all
-        for values in self.part.look_ahead(name):
-            yield store(values, name)
+        if not is_instance(head, "polars", "Series") or str(head.dtype) in _OPEN_TYPES:
+            yield from (store(values, name) for values in self.part.look_ahead(name))
 
     def head(self, name: str) -> Iterator[Cells]:
         return text_among([store(self.part.head(name), name)])
@@ -108,7 +103,7 @@ class Stream(Source):
             for cells in self.head(name):
                 reader.preview(cells)
         for piece in part.pieces(self.names, {}) if every_column else part.pieces(list(readers), numeric):
-            stored = {name: store(piece.columns[name], name) for name in readers}
+            stored = {name: reader.stored(piece.columns[name]) for name, reader in readers.items()}
             batch = batch_of(readers, stored, piece.n_rows, piece.locate, piece.notes)
             if self.progress:
                 self.progress(piece.done, self.part.total)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from fitline.errors import DataError
 from fitline.forking import require_polars
 from fitline.sources.batch import Level
-from fitline.sources.categories import PandasNotes, as_labels, notes_of_file, order_in_file, unnamed_index
+from fitline.sources.categories import PandasNotes, as_categories, notes_of_file, order_in_file, unnamed_index
 from fitline.sources.memory.frames import Table, as_table, rows_from, unique_names
 from fitline.sources.prefetch import WORTH_A_THREAD
 from fitline.sources.reader import ColumnReader
@@ -59,7 +59,7 @@ class Query(Part):
             self._pandas = notes_of_file(path) if path else PandasNotes()
         self.names = tuple(self._schema)
         self.row_labels = self._pandas.row_labels | unnamed_index(self.names)
-        self._orders: dict[str, tuple[Level, ...] | None] = {}
+        self._orders: dict[str, Sequence[Level | None] | None] = {}
 
     def _dtype(self, name: str) -> pl.DataType:
         return self._schema[name]
@@ -73,7 +73,7 @@ class Query(Part):
             return values
         if name not in self._orders:
             self._orders[name] = order_in_file(self._path, name, is_pandas)
-        return as_labels(values, name, self._orders[name])
+        return as_categories(values, name, self._orders[name])
 
     def _piece(self, frame: pl.DataFrame, start: int, done: int) -> Piece:
         columns = frame.to_dict()
@@ -139,7 +139,7 @@ class DuckDBQuery(Query):
 
     def _typed(self, name: str, values: pl.Series) -> Any:
         own = self._duckdb_types[name]
-        return as_labels(values, name, tuple(dict(own.children)["values"])) if own.id == "enum" else values
+        return as_categories(values, name, dict(own.children)["values"]) if own.id == "enum" else values
 
     def _select(self, names: Sequence[str]) -> pl.LazyFrame:
         import polars as pl

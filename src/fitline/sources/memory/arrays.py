@@ -18,7 +18,7 @@ from fitline.sources.memory.frames import (
     shared_index,
     unique_names,
 )
-from fitline.sources.options import ReadOptions
+from fitline.sources.options import ReadOptions, check_options
 from fitline.sources.partitioned import Partitioned, first_rows, is_dask
 from fitline.sources.source import Source
 
@@ -38,6 +38,8 @@ def from_arrays(
     x: Any, y: Any = None, *, names: Sequence[str] | None = None, options: ReadOptions | None = None
 ) -> Source:
     """The columns of `x`, then `y`. With `names`, the columns of `x` take those names by position."""
+    if options:
+        check_options(options, is_dask=is_dask(x) or is_dask(y))
     if names is None and is_ready(x) and is_ready(y) and len(x) == len(y):
         line = Table({"x": x, "y": y}, len(x), None, options)
         line.named = False

@@ -14,16 +14,17 @@ from numpy.typing import NDArray
 
 from fitline.errors import DataError
 from fitline.forking import require_polars
-from fitline.sources.batch import Column, Labels, Level, Numbers
+from fitline.sources.batch import Column, Labels, Numbers
 from fitline.sources.memory.labels import (
     TICKS_PER_DAY,
     codes_of_series,
     distinct_and_codes,
+    encode_cells,
     labels_of_dictionary,
     labels_of_numbers,
     relabel,
 )
-from fitline.sources.text.evidence import Cells, as_list
+from fitline.sources.text.evidence import Cells
 from fitline.sources.text.spelling import quoted
 
 if TYPE_CHECKING:
@@ -97,6 +98,23 @@ def store(values: Any, name: str) -> Stored:
             raise DataError(f"{quoted(name)} is a set, which has no row order. Pass a list.")
         return _from_sequence(list(values), name)
     raise DataError(f"{quoted(name)} must be a list, array or series, not a {type(values).__name__}.")
+
+
+def without_zone(values: Any) -> Any:
+    """Times as the clock of their own zone showed them."""
+    if is_instance(values, "polars", "Series"):
+        return values.dt.replace_time_zone(None) if getattr(values.dtype, "time_zone", None) else values
+    if is_instance(values, "pandas", "Series", "Index"):
+        values = values.array
+    if is_instance(values, "pandas.arrays", "ArrowExtensionArray"):
+        values = values.__arrow_array__()
+    if is_instance(values, "pyarrow", "Array", "ChunkedArray") and getattr(values.type, "tz", None):
+        import pyarrow.compute as pc
+
+        return pc.local_timestamp(values)
+    if isinstance(values, list | tuple) or str(getattr(values, "dtype", "")) == "object":
+        return [time.replace(tzinfo=None) if getattr(time, "tzinfo", None) else time for time in values]
+    return values.tz_localize(None) if getattr(values, "tz", None) else values
 
 
 def _unusable(name: str, held: object) -> DataError:
@@ -229,23 +247,22 @@ def _as_text(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def categorical(codes: NDArray[Any], categories: Any, name: str, declared: bool) -> Labels:
+def as_labels(stored: Stored) -> Labels:
     """Categories keep their type: text that looks like a number stays text."""
-    stored = store(categories, name)
-    levels: Sequence[Level | None]
-    if isinstance(stored, Numbers | Labels):
-        typed = labels_of_numbers(stored) if isinstance(stored, Numbers) else stored
-        with_missing = (*typed.levels, None)
-        levels = [with_missing[code] for code in typed.codes.tolist()]
-    else:
-        levels = as_list(stored)
+    if isinstance(stored, Numbers):
+        return labels_of_numbers(stored)
+    return stored if isinstance(stored, Labels) else encode_cells(stored)
+
+
+def _categorical(codes: NDArray[Any], categories: Any, name: str, declared: bool) -> Labels:
+    levels = as_labels(store(categories, name)).to_list()
     return relabel(Labels(codes.astype(np.int32, copy=False), (), declared), levels)
 
 
 def _from_pandas(array: Any, name: str) -> Stored:
     dtype = array.dtype
     if dtype.name == "category":
-        return categorical(array.codes, array.categories, name, declared=True)
+        return _categorical(array.codes, array.categories, name, declared=True)
     if getattr(dtype, "storage", None) == "pyarrow":
         return _from_arrow(array.__arrow_array__(), name)
     if dtype.name.startswith("period"):
@@ -265,7 +282,7 @@ def _from_arrow(array: Any, name: str) -> Stored:
 
     if pa.types.is_dictionary(array.type):
         whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-        return categorical(labels_of_dictionary(whole).codes, whole.dictionary, name, array.type.ordered)
+        return _categorical(labels_of_dictionary(whole).codes, whole.dictionary, name, array.type.ordered)
     if array.type in (pa.string(), pa.large_string()):
         return array.to_pylist() if len(array) < _SHORT_TEXT else array
     if not array.null_count and (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):

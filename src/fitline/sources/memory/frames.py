@@ -68,7 +68,7 @@ class Table(Source):
         for start, stop in pairwise(bounds):
             batch = whole.slice(start, stop)
             for name, reader in readers.items():
-                batch.columns[name] = reader.read(store(self.columns[name][start:stop], name), batch.locate)
+                batch.columns[name] = reader.read(reader.stored(self.columns[name][start:stop]), batch.locate)
             yield batch
 
     def batch(self, wanted: Wanted, locate: Locate) -> Batch:
@@ -86,18 +86,15 @@ class Table(Source):
             return Batch(ready, self.n_rows, locate)  # type: ignore[arg-type]
         readers, converted = self.readers(others), self._converted
         stored = {
-            name: converted[name] if name in converted else store(self.columns[name], name) for name in others
+            name: converted[name]
+            if name in converted and not reader.is_local
+            else reader.stored(self.columns[name])
+            for name, reader in readers.items()
         }
         batch = batch_of(readers, stored, self.n_rows, locate)
         batch.columns.update(ready)
         self._converted = {}
         return batch
-
-    def frames(self, wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Batch]]:
-        frame, start = as_frame(self.columns), 0
-        for batch in self.batches(wanted):
-            yield frame.slice(start, batch.n_rows), batch
-            start += batch.n_rows
 
     def table(self, columns: Mapping[str, Any], *, per_row: bool) -> Any:
         if self.index is None:

@@ -11,6 +11,7 @@ from fitline.sources.batch import Locate
 from fitline.sources.options import spelled
 from fitline.sources.schema import ColumnType
 from fitline.sources.text import parsing, spelling
+from fitline.sources.text.evidence import as_series
 from fitline.sources.text.origin import Origin
 from fitline.sources.text.spelling import quoted
 
@@ -53,16 +54,14 @@ class DateReader:
         orders = list(_FIRST_PART)
         if not cells.str.contains(spelling.DATE_IN_ANY_ORDER).any():
             return orders[0]
-        later = (parsing.as_series(part).str.strip_chars() for part in self._origin.column(self._name))
+        later = (as_series(part).str.strip_chars() for part in self._origin.column(self._name))
         for part in chain([cells], later):
-            orders = self._likeliest(orders, part.filter(part.str.contains(spelling.DATE_IN_ANY_ORDER)))
-            if len(orders) == 1:
-                self.order = orders[0]
-                if self._deciding_cell and len(rows := (cells == self._deciding_cell).arg_true()):
-                    self._deciding_cell = f"{quoted(self._deciding_cell)} at {locate(rows[0])}"
-                elif self._deciding_cell:
-                    self._deciding_cell = quoted(self._deciding_cell)
-                return self.order
+            while (row := self._deciding_row(part, orders)) is not None:
+                orders = [order for order in orders if not self._ticks(part[[row]], order).has_nulls()]
+                self._deciding_cell = quoted(part[row]) + (f" at {locate(row)}" if part is cells else "")
+                if len(orders) == 1:
+                    self.order = orders[0]
+                    return self.order
         first, *others = (self._ticks(cells, order) for order in orders)
         differing = [row for other in others for row in (first != other).arg_true().head(1)]
         if not differing:
@@ -74,18 +73,11 @@ class DateReader:
             f"Say which with {' or '.join(spelled('dates', order) for order in orders)}."
         )
 
-    def _likeliest(self, orders: list[str], cells: pl.Series) -> list[str]:
-        """The orders that read all these cells; or, if the cells contradict each other, the one that reads most."""
-        fits = pl.DataFrame({order: self._ticks(cells, order).is_not_null() for order in orders})
-        is_date = fits.select(pl.any_horizontal(orders)).to_series()
-        fits, cells = fits.filter(is_date), cells.filter(is_date)
-        best = [order for order in orders if fits[order].all()] or [
-            max(orders, key=lambda order: (fits[order].sum(), fits[order].arg_min()))
-        ]
-        n_fitting = fits.sum_horizontal().filter(fits[best[0]])
-        if len(n_fitting):
-            self._deciding_cell = cells.filter(fits[best[0]])[n_fitting.arg_min() or 0]
-        return best
+    def _deciding_row(self, cells: pl.Series, orders: list[str]) -> int | None:
+        """The first that is a date in some of these orders, but not in all."""
+        n_fitting = sum(self._ticks(cells, order).is_not_null().cast(pl.Int8) for order in orders)
+        decides = cells.str.contains(spelling.DATE_IN_ANY_ORDER) & (n_fitting % len(orders) > 0)
+        return next(iter(decides.arg_true()), None)
 
     def _check_century(self, cells: pl.Series, ticks: pl.Series, locate: Locate) -> None:
         rows = (ticks.is_not_null() & ~cells.str.contains("^[^:]*[0-9]{4}")).arg_true()

@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from fitline.errors import DataError
+from fitline.forking import require_polars
 from fitline.sources.schema import Kind
 from fitline.sources.text import spelling
 from fitline.sources.text.spelling import cell_kind, compiled, unreadable
+
+if TYPE_CHECKING:
+    import polars as pl
 
 # A list of text and None; or a polars or Arrow column of text.
 Cells: TypeAlias = Any
@@ -36,14 +41,22 @@ def as_list(cells: Cells) -> list[str | None]:
     return cells.to_list() if hasattr(cells, "to_list") else cells.to_pylist()  # type: ignore[no-any-return]
 
 
+def as_series(cells: Cells) -> pl.Series:
+    import polars as pl
+
+    require_polars()
+    try:
+        return cells if isinstance(cells, pl.Series) else pl.Series(cells, dtype=pl.String)
+    except UnicodeError as error:
+        raise DataError(f"A cell is not valid Unicode text: {spelling.quoted(str(error))}.") from None
+
+
 def matching(cells: Cells, pattern: str, unless: str | None = None) -> Iterator[str]:
     """The cells in which one pattern is found and the other is not, in order."""
     if isinstance(cells, list):
         found = filter(compiled(pattern).search, filter(None, cells))
         yield from found if unless is None else (cell for cell in found if not compiled(unless).search(cell))
         return
-    from fitline.sources.text.parsing import as_series
-
     cells = as_series(cells)
     cells = cells.filter(cells.str.contains(pattern))
     yield from cells if unless is None else cells.filter(~cells.str.contains(unless))

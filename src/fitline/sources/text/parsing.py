@@ -8,20 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fitline.errors import DataError
-from fitline.forking import require_polars
 from fitline.sources.text import spelling
-from fitline.sources.text.evidence import Cells, deciding_mark
+from fitline.sources.text.evidence import Cells, as_series, deciding_mark
 
 MICROSECONDS_PER_DAY = 86_400_000_000
-
-
-def as_series(cells: Cells) -> pl.Series:
-    require_polars()
-    try:
-        return cells if isinstance(cells, pl.Series) else pl.Series(cells, dtype=pl.String)
-    except UnicodeError as error:
-        raise DataError(f"A cell is not valid Unicode text: {spelling.quoted(str(error))}.") from None
 
 
 def without_missing(cells: pl.Series, na: tuple[str, ...] | None = None) -> pl.Series:
