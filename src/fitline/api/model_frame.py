@@ -39,7 +39,7 @@ def model_frame(x: Any, y: Any, data: Any, options: FitOptions, keys: Collection
         plan = bind(formula, source.names, source.kind, exclude=exclude)
         plan, bare = (
             _with_options(plan, source, degree, intercept),
-            bare_columns(formula, source.names, exclude=exclude),
+            bare_columns(formula, source.names, source.kind, exclude=exclude),
         )
     else:
         if y is None or data is not None or isinstance(y, str | os.PathLike):

@@ -2,55 +2,74 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from numbers import Integral
 
 from fitline.errors import FormulaError
-from fitline.formula.assembly import assemble, columns_of
+from fitline.formula.assembly import Draft, assemble
 from fitline.formula.atoms import Atom, Column, Polynomial, expressions_in
+from fitline.formula.compiler import Scope, column_of, expression_of
 from fitline.formula.expansion import Expansion, expand
-from fitline.formula.expression import Expression, expression_of
+from fitline.formula.expression import Expression
 from fitline.formula.limits import MAX_DEGREE, MAX_TERMS, too_many_terms
 from fitline.formula.messages import Mistake, shown
 from fitline.formula.names import NameIndex, quote
-from fitline.formula.plan import Plan
+from fitline.formula.plan import Learned, Plan
 from fitline.formula.spelling import CATEGORICAL
-from fitline.formula.syntax import Chain, Formula, Node, parse
+from fitline.formula.syntax import Formula, parse, parse_phrase
+from fitline.formula.tree import Chain, Node
 
-
-@dataclass(frozen=True, eq=False)
-class _Draft:
-    """As much of a plan as the names alone decide. It hashes by identity, which keeps look-ups quick."""
-
-    response: Expression | None
-    expansion: Expansion
-    predictor_columns: tuple[str, ...]
-
-    @cached_property
-    def bare_columns(self) -> tuple[str, ...]:
-        used = {atom for product in self.expansion.products for atom in product}
-        return columns_of(a.expression for a in self.expansion.atoms if isinstance(a, Column) and a in used)
+KindOf = Callable[[str], str]
 
 
 def bind(
-    formula: Formula, names: Sequence[str], kind: Callable[[str], str], *, exclude: Collection[str] = ()
+    formula: Formula,
+    names: Sequence[str],
+    kind: KindOf,
+    *,
+    exclude: Collection[str] = (),
+    learned: Learned = (),
 ) -> Plan:
     """The plan for a table with these column names.
 
-    `kind(name)` gives "number", "boolean", "date" or "text", and is asked only about the predictors' columns.
+    `kind(name)` gives "number", "boolean", "date" or "text", and is asked only where that bears on the plan.
     `exclude` is left out of '.'.
 
     >>> bind(parse("y ~ .^2"), ["y", "a", "b"], lambda name: "number").text
     'y ~ a + b + a:b'
     """
-    draft = _draft(formula.text, tuple(names), frozenset(exclude))
-    return _cached_plan(draft, tuple(map(kind, draft.predictor_columns)))
+    draft = _draft(
+        formula.text, tuple(names), frozenset(exclude), _kinds(formula.typed, names, kind), learned
+    )
+    return _cached_plan(draft, tuple(map(kind, draft.columns)))
 
 
-def bare_columns(formula: Formula, names: Sequence[str], *, exclude: Collection[str] = ()) -> tuple[str, ...]:
+def bare_columns(
+    formula: Formula, names: Sequence[str], kind: KindOf, *, exclude: Collection[str] = ()
+) -> tuple[str, ...]:
     """The predictors that are only named, so that their data decides whether they are numbers or categories."""
-    return _draft(formula.text, tuple(names), frozenset(exclude)).bare_columns
+    kinds = _kinds(formula.typed, names, kind)
+    return _draft(formula.text, tuple(names), frozenset(exclude), kinds, ()).bare_columns
+
+
+def bind_phrase(text: str, names: Sequence[str], kind: KindOf) -> Expression:
+    """An option's own expression, such as "1 / conc^2" or "year >= 2000"."""
+    phrase = parse_phrase(text)
+    try:
+        expression = expression_of(phrase.node, Scope(names, dict(_kinds(phrase.mentioned, names, kind))))
+    except Mistake as mistake:
+        raise mistake.pointing_into(text) from None
+    if expression.unlearned:
+        raise FormulaError(f"{shown(expression.unlearned[0].source)} can be used only in the formula.")
+    return expression
+
+
+def _kinds(typed: Sequence[str], names: Sequence[str], kind: KindOf) -> tuple[tuple[str, str], ...]:
+    if not typed:
+        return ()
+    index = NameIndex(names)
+    found = (own for name in typed for own in ([name] if name in index.names else index.alike(name)))
+    return tuple((name, kind(name)) for name in found)
 
 
 def check_degree(degree: int) -> None:
@@ -76,34 +95,41 @@ def plan_of_columns(
         for column, kind in zip(map(Expression.of_column, predictors), kinds, strict=True)
     )
     expansion = Expansion(atoms, tuple((atom,) for atom in atoms), bool(intercept))
-    return _plan(
-        _Draft(None if response is None else Expression.of_column(response), expansion, predictors), kinds
-    )
+    return _plan(Draft(None if response is None else Expression.of_column(response), (expansion,)), kinds)
 
 
 @lru_cache(maxsize=128)
-def _draft(text: str, names: tuple[str, ...], exclude: frozenset[str]) -> _Draft:
-    formula, index = parse(text), NameIndex(names)
+def _draft(
+    text: str,
+    names: tuple[str, ...],
+    exclude: frozenset[str],
+    kinds: tuple[tuple[str, str], ...],
+    learned: Learned,
+) -> Draft:
+    formula, scope = parse(text), Scope(names, dict(kinds), dict(learned))
     try:
-        response = None if formula.left is None else _response(formula.left, index)
-        taken = exclude.union(response.columns if response else ())
-        expansion = expand(formula.right, index, [name for name in names if name not in taken])
+        response = None if formula.left is None else _response(formula.left, scope)
+        effects = [tuple(dict.fromkeys(column_of(name, scope) for name in own)) for own in formula.absorbed]
+        absorbed = tuple({frozenset(own): own for own in effects}.values())
+        later = [expand(node, scope, []) for node in formula.instrumented or ()]
+        used = (used.columns for part in later for atom in part.atoms for used in expressions_in(atom))
+        taken = exclude.union(response.columns if response else (), *absorbed, *used)
+        first = expand(formula.right, scope, [name for name in names if name not in taken])
     except Mistake as mistake:
         raise mistake.pointing_into(text) from None
-    inputs = (expression for atom in expansion.atoms for expression in expressions_in(atom))
-    return _Draft(response, expansion, columns_of(inputs))
+    return Draft(response, (first, *later), absorbed, learned)
 
 
-def _response(node: Node, names: NameIndex) -> Expression:
-    response = expression_of(node, names)
+def _response(node: Node, scope: Scope) -> Expression:
+    response = expression_of(node, scope)
     if isinstance(node, Chain) and node.is_sum:
         advice = f"A formula has one response. For arithmetic, write {shown(response.source)}."
         raise Mistake(advice, node.rest[0][0].at)
     return response
 
 
-def _plan(draft: _Draft, kinds: tuple[str, ...]) -> Plan:
-    plan = assemble(draft.response, draft.expansion, dict(zip(draft.predictor_columns, kinds, strict=True)))
+def _plan(draft: Draft, kinds: tuple[str, ...]) -> Plan:
+    plan = assemble(draft, dict(zip(draft.columns, kinds, strict=True)))
     parse(plan.text)  # written out it may pass a limit, and a model saved with it could never be loaded
     return plan
 

@@ -15,13 +15,19 @@ def with_degree(plan: Plan, degree: int, kind: Callable[[str], str]) -> Plan:
     check_degree(degree)
     if degree == 1:
         return plan
-    if not plan.variables or any(
-        sum(p for _, p in term.powers) + len(term.factors) > 1 for term in plan.terms
+    if plan.has_parts:
+        raise FormulaError("degree= cannot be used with '|'. Write poly(x, 3) in the formula.")
+    has_spline = any(variable.source.startswith("ns(") for variable in plan.variables)
+    if (
+        has_spline
+        or not plan.variables
+        or any(sum(p for _, p in term.powers) + len(term.factors) > 1 for term in plan.terms)
     ):
         raise FormulaError("degree= needs plain numeric terms. Otherwise write poly(x, 3) in the formula.")
     products = [(_raised(plan, term, int(degree)),) for term in plan.terms[plan.intercept :]]
     kinds = {name: kind(name) for name in plan.predictor_columns}
-    return bind(parse(formula_text(plan.response, plan.intercept, products, kinds)), plan.columns, kind)
+    text = formula_text(plan.response, plan.intercept, products, kinds, [plan.offset] if plan.offset else [])
+    return bind(parse(text), plan.columns, kind, learned=plan.learned)
 
 
 def _raised(plan: Plan, term: Term, degree: int) -> Part:

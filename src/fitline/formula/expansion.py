@@ -5,12 +5,26 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from fitline.formula.atoms import Atom, Column, Monomial, Polynomial, atom_of, degree_of, expressions_in
-from fitline.formula.expression import Expression, expression_of, misplaced_string
+from fitline.formula.compiler import Scope, expression_of, misplaced_string
+from fitline.formula.expression import Expression
 from fitline.formula.limits import MAX_EXPANSION_STEPS, MAX_TERMS, check_interaction, too_many_terms
 from fitline.formula.messages import Mistake, shown
-from fitline.formula.names import NameIndex
-from fitline.formula.syntax import Call, Chain, Dot, Name, Negation, Node, Number, Power, String
 from fitline.formula.tokens import Token
+from fitline.formula.tree import (
+    Call,
+    Chain,
+    Comparison,
+    Denial,
+    Dot,
+    Listing,
+    Logic,
+    Name,
+    Negation,
+    Node,
+    Number,
+    Power,
+    String,
+)
 
 # An ordered set of terms, each a set of atoms' numbers.
 _Terms = dict[frozenset[int], None]
@@ -23,9 +37,9 @@ class Expansion:
     intercept: bool
 
 
-def expand(node: Node, names: NameIndex, others: Sequence[str]) -> Expansion:
+def expand(node: Node, scope: Scope, others: Sequence[str]) -> Expansion:
     """Expand the right side of a formula, in which '.' stands for the columns `others`."""
-    expander = _Expander(names, others)
+    expander = _Expander(scope, others)
     terms = expander.sum(node, adding=True)
     if len(terms) > MAX_TERMS:
         raise too_many_terms()
@@ -38,8 +52,8 @@ def expand(node: Node, names: NameIndex, others: Sequence[str]) -> Expansion:
 
 
 class _Expander:
-    def __init__(self, names: NameIndex, others: Sequence[str]) -> None:
-        self._names = names
+    def __init__(self, scope: Scope, others: Sequence[str]) -> None:
+        self._scope = scope
         self._others = others
         self._steps = 0
         self._has_dot = False
@@ -81,8 +95,16 @@ class _Expander:
                 return self.sum(node, adding)
             case Power(base=Chain() | Dot()):
                 return self._crossed(self._operand(node.base, None), degree_of(node.exponent))
-            case Name() | Call() | Power(base=Name() | Call() | Power()):
-                return {self._term_of(atom_of(node, self._names)): None}
+            case Logic(word="or", operands=[Number() | Chain() | Name(), *_]):
+                raise Mistake(
+                    "There are no random effects. For an intercept per group, write y ~ x | group. "
+                    "For a condition, write I(a or b).",
+                    node.at,
+                )
+            case Listing():
+                raise Mistake("Terms are joined with '+', not with commas.", node.at)
+            case Name() | Call() | Power(base=Name() | Call() | Power()) | Comparison() | Logic() | Denial():
+                return {self._term_of(atom_of(node, self._scope)): None}
             case Dot():
                 return self._other_columns(node)
             case String():
@@ -168,7 +190,7 @@ class _Expander:
             Negation(node.at, node) if previous is None else Chain(node.at, previous, ((minus, node),))
         )
         with suppress(Mistake):  # not every term is arithmetic
-            message += f" To subtract, write {shown(expression_of(difference, self._names).source)}."
+            message += f" To subtract, write {shown(expression_of(difference, self._scope).source)}."
         return Mistake(message, node.at)
 
     def _spend(self, steps: int) -> None:

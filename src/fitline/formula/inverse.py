@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitline.formula.expression import Expression
+from fitline.formula.operations import Operation
 
 Floats = NDArray[np.float64]
 
@@ -68,6 +69,8 @@ def inverse_of(expression: Expression) -> Inverse | None:
     stack: list[float | None] = []  # constants, and None for the part that holds the column
     steps: list[_Undo] = []
     for step in expression.steps:
+        if isinstance(step, Operation):
+            return None
         if not isinstance(step, np.ufunc):
             stack.append(None if isinstance(step, str) else step)
             continue

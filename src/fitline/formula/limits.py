@@ -4,6 +4,8 @@ from fitline.errors import FormulaError
 
 MAX_LENGTH = 400_000
 MAX_NESTING = 30
+MAX_REPEATED_TOKENS = 20  # of the x in `a < x < b` and in `x in [a, b]`
+MAX_KNOTS = 100  # and breaks
 MAX_DEGREE = 30
 MAX_TERMS = 4_000  # besides the intercept
 MAX_INTERACTION = 30  # columns multiplied in one term

@@ -47,12 +47,15 @@ class NameIndex:
     def match(self, name: str) -> str:
         if name in self.names:
             return name
-        alike = self._by_loose_form.get(_loose_form(name), [])
+        alike = self.alike(name)
         if len(alike) == 1:
             return alike[0]
         if alike:
             raise FormulaError(f"{_listed([name])} could be any of {_listed(alike)}. Type one exactly.")
         raise FormulaError(f"There is no {self._noun} {_listed([name])}. {self._suggestion(name)}")
+
+    def alike(self, name: str) -> list[str]:
+        return self._by_loose_form.get(_loose_form(name), [])
 
     @cached_property
     def _by_loose_form(self) -> dict[str, list[str]]:

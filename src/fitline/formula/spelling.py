@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from graphlib import TopologicalSorter
 from itertools import pairwise
 
-from fitline.formula.atoms import Category, Monomial, Polynomial
+from fitline.formula.atoms import Category, Monomial, Polynomial, Spline
 from fitline.formula.expression import Expression
 from fitline.formula.names import enclose
 
-Part = Category | Monomial | Polynomial
+Part = Category | Monomial | Polynomial | Spline
 Product = tuple[Part, ...]
 
 CATEGORICAL = ("text", "boolean")
@@ -24,18 +24,29 @@ def label_of(part: Part) -> str:
 
 
 def formula_text(
-    response: Expression | None, intercept: bool, products: Sequence[Product], kinds: Mapping[str, str]
+    response: Expression | None,
+    intercept: bool,
+    products: Sequence[Product],
+    kinds: Mapping[str, str],
+    offsets: Sequence[Expression] = (),
 ) -> str:
     """A formula of just `products`, which gives them again in this order and with the same names."""
+    right = terms_text(intercept, products, kinds, offsets)
+    return f"{response.source} ~ {right}" if response else f"~ {right}"
+
+
+def terms_text(
+    intercept: bool, products: Sequence[Product], kinds: Mapping[str, str], offsets: Sequence[Expression] = ()
+) -> str:
     products = _best_order(products)
     pieces = [":".join(_source(part, kinds) for part in parts) for parts in products]
     if not intercept:
         pieces.insert(0, "0")
-    right = " + ".join(pieces) or "1"
+    right = " + ".join([*pieces, *(f"offset({offset.source})" for offset in offsets)]) or "1"
     if not _keeps_names(products):
         # Taking terms away from nothing changes no model, but counts as their first mention.
         right = f"-({' + '.join(_source(part, kinds) for part in _naming_order(products))}) + {right}"
-    return f"{response.source} ~ {right}" if response else f"~ {right}"
+    return right
 
 
 def _keeps_names(products: Sequence[Product]) -> bool:
@@ -64,16 +75,25 @@ def _naming_order(products: Sequence[Product]) -> Iterable[Part]:
 def _source(part: Part, kinds: Mapping[str, str]) -> str:
     match part:
         case Category(expression, None):
-            return expression.source if kinds[expression.text] in CATEGORICAL else f"C({expression.source})"
+            return expression.source if _is_category(expression, kinds) else f"C({expression.source})"
         case Category(expression, str(base)):
             return "C({}, base={})".format(expression.source, enclose(base, '"'))
-        case Monomial([(Expression(column=str(column)), _)]) if kinds[column] in CATEGORICAL:
+        case Monomial([(expression, _)]) if _is_category(expression, kinds):
             return f"I({_numeric_source(part)})"
     assert not isinstance(part, Category)
     return _numeric_source(part)
 
 
-def _numeric_source(part: Monomial | Polynomial) -> str:
+def _is_category(expression: Expression, kinds: Mapping[str, str]) -> bool:
+    """Whether it is one when written as a term by itself."""
+    if expression.column is not None:
+        return kinds[expression.column] in CATEGORICAL
+    return bool(expression.levels) or expression.source.startswith("cut(")
+
+
+def _numeric_source(part: Monomial | Polynomial | Spline) -> str:
+    if isinstance(part, Spline):
+        return part.source
     if isinstance(part, Polynomial):
         return f"poly({part.expression.source}, {part.degree})"
     powers = [_raised(variable.source, power) for variable, power in part.powers]

@@ -8,17 +8,15 @@ from fitline.formula.names import BARE_NAME, NUMBER, QUOTED_NAME
 
 _TOKEN = re.compile(
     rf"""(?P<name>{BARE_NAME})|(?P<quoted>{QUOTED_NAME})|(?P<number>{NUMBER})"""
-    r"""|(?P<string>"(?:[^"]|"")*+"|'(?:[^']|'')*+')|(?P<sign>\*\*|[-+*/:^~(),=.])|(?P<stray>\S)"""
+    r"""|(?P<string>"(?:[^"]|"")*+"|'(?:[^']|'')*+')|"""
+    r"""(?P<sign>\*\*|[<>=!]=|&&|\|\||%in%|[-+*/:^~(),=.<>!&|\[\]])|(?P<stray>\S)"""
 )
-_SPELLINGS = {"**": "^"}
+_SPELLINGS = {"**": "^", "&&": "&", "||": "|"}
 _ADVICE = {
     "`": "This backtick is never closed.",
     '"': "This quotation mark is never closed.",
     "'": "This quotation mark is never closed. If it is part of a name, put the name in backticks.",
-    "|": "Formulas have no '|'. To give each group its own intercept, add C(group).",
-    **dict.fromkeys(
-        "<>", "Formulas have no comparisons. Add a true/false column, or put a name in backticks."
-    ),
+    **dict.fromkeys("“”‘’", "This is a typographic quotation mark. Type a plain one."),
     "−": "This is a typographic minus. Type '-'.",
     "×": "This is a typographic times sign. Type '*'.",
 }
