@@ -27,7 +27,7 @@ WIDE = {f"x{i}": "number" for i in range(200)}
         ("y ~ §np.log(x)", "Write log(...)"),
         ("y ~ §factor(g)", "Write C(...)"),
         ("y ~ §open('file')", "no function open"),
-        ("y ~ x §| g", "C(group)"),
+        ("y ~ x + (§1 | g)", "y ~ x | group"),
         ("y ~ x + §falg", "nearest names are: flag"),
         ("y ~ §2 * x", "I(2 * x)"),
         ("y ~ x:(§1 + z)", "for the intercept"),

@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from fitline.api.verbs import checked
 from fitline.errors import DataError, FitlineError, FormulaError
-from fitline.formula import Plan, bind, match_name, parse, plan_of_columns, quote
-from fitline.formula.binding import bare_columns
+from fitline.formula import Expression, Plan, bind, match_name, parse, plan_of_columns, quote
+from fitline.formula.binding import bare_columns, bind_phrase, revised
 from fitline.formula.degree import with_degree
+from fitline.formula.messages import shown
+from fitline.formula.names import NameIndex
+from fitline.formula.syntax import parse_phrase
 from fitline.moments.design import Design, shared_design
+from fitline.moments.learning import learned
+from fitline.moments.where import selected
 from fitline.options import FitOptions
 from fitline.sources import Kind, Source, from_arrays, open_source, with_columns
-from fitline.sources.options import check_options
+
+Extra: TypeAlias = Literal["offset", "parts"]
+
+_MAY_BE_RULES = ("(weights)", "(where)")
+_SIGNS = re.compile(r"[-+*/^(\[`<>=!&|]|\b(?:not|and|or|in)\b", re.IGNORECASE)
 
 
 class Opened(NamedTuple):
@@ -26,36 +37,55 @@ def open_model(x: Any, y: Any, data: Any, *, keys: Collection[str] = (), **optio
     return model_frame(x, y, data, checked("fit", options), keys)
 
 
-def model_frame(x: Any, y: Any, data: Any, options: FitOptions, keys: Collection[str] = ()) -> Opened:
-    """A formula and its data, or predictors and a response. `keys` are columns that `.` must leave out."""
+def model_frame(
+    x: Any, y: Any, data: Any, options: FitOptions, keys: Collection[str] = (), takes: Collection[Extra] = ()
+) -> Opened:
+    """A formula and its data, or predictors and a response. `keys` are columns that `.` must leave out.
+
+    `takes` lists what the verb can fit besides plain terms, and anything else is refused.
+    """
     degree = 1 if options.degree == "auto" else options.degree
-    intercept, missing, reading = options.intercept, options.missing, options.reading
-    per_row = _per_row_options(options.weights, options.counts, options.cluster)
+    intercept, per_row = options.intercept, _per_row_options(options)
     if isinstance(x, str):
         formula = parse(x)
-        named = [*keys, *(values for values in per_row.values() if isinstance(values, str))]
-        source = open_source(_data_of(y, data), mentioned=(*formula.mentioned, *named), **reading)
-        exclude = [*source.row_labels, *(match_name(name, source.names) for name in named)]
-        plan = bind(formula, source.names, source.kind, exclude=exclude)
-        plan, bare = (
-            _with_options(plan, source, degree, intercept),
-            bare_columns(formula, source.names, source.kind, exclude=exclude),
+        source = open_source(
+            _data_of(y, data),
+            mentioned=(*formula.mentioned, *keys, *columns_named(options)),
+            **options.reading,
         )
     else:
         if y is None or data is not None or isinstance(y, str | os.PathLike):
             raise _needs_formula(x, y, data)
-        if reading:
-            check_options(reading)
-        source = from_arrays(x, y, options=reading)
-        bare = source.names[:-1]
-        plan = plan_of_columns(bare, tuple(map(source.kind, bare)), source.names[-1], degree, intercept)
-    names = {
-        key: match_name(values, source.names) if isinstance(values, str) else key
-        for key, values in per_row.items()
-    }
+        source = from_arrays(x, y, options=options.reading)
+    own = source.names
+    names, rules = _columns_and_rules(per_row, source)
     if per_row:
         source = with_columns(source, {key: v for key, v in per_row.items() if not isinstance(v, str)})
-    types = {name: source.column_type(name) for name in (*plan.columns, *names.values())}
+
+    if isinstance(x, str):
+        set_aside = [
+            name for key, name in names.items() if key != "(where)" and name in own and key not in rules
+        ]
+        exclude = [*source.row_labels, *(match_name(key, own) for key in keys), *set_aside]
+        plan = bind(formula, own, source.kind, exclude=exclude)
+        bare = bare_columns(formula, own, source.kind, exclude=exclude)
+        if plan.response is None:
+            raise FormulaError("The formula needs a response to the left of '~', as in 'y ~ x'.")
+        plan = with_degree(
+            plan if intercept else revised(plan, source.kind, intercept=False), degree, source.kind
+        )
+    else:
+        bare = own[:-1]
+        plan = plan_of_columns(bare, tuple(map(source.kind, bare)), own[-1], degree, intercept)
+    if "(exposure)" in names:
+        plan = revised(plan, source.kind, exposure=names["(exposure)"])
+    if plan.offset or plan.has_parts:
+        _refuse_extras(plan, takes)
+
+    read = [
+        name for key, given in names.items() for name in (rules[key].columns if key in rules else [given])
+    ]
+    types = {name: source.column_type(name) for name in (*plan.columns, *read)}
     for name in bare:
         if name in types and types[name].labels == "text" and (cell := source.code_like_cell(name)):
             raise _two_meanings(name, cell, types[name].kind, isinstance(x, str))
@@ -65,12 +95,65 @@ def model_frame(x: Any, y: Any, data: Any, options: FitOptions, keys: Collection
         names.get("(weights)"),
         names.get("(counts)"),
         tuple([name for key, name in names.items() if key.startswith("(cluster")]),
-        missing,
+        options.missing,
         schema=tuple(types.items()),
         # Arrays' columns have no names to give, and a matrix's are slow to search.
         incomplete=() if source.named else None,
+        weight_rule=rules.get("(weights)"),
+        trials=names.get("(trials)"),
+        where=rules.get("(where)"),
     )
-    return Opened(source, design)
+    source = selected(source, design)
+    return Opened(source, learned(source, design) if plan.unlearned else design)
+
+
+def columns_named(options: FitOptions) -> list[str]:
+    """The names in the per-row options, which help to find a file's header."""
+    names = []
+    for key, text in _per_row_options(options).items():
+        if isinstance(text, str):
+            names += [text] * (key != "(where)")
+            with suppress(FormulaError):  # a column's name need not be an expression
+                names += parse_phrase(text).mentioned if key in _MAY_BE_RULES else ()
+    return names
+
+
+def _columns_and_rules(
+    per_row: dict[str, Any], source: Source
+) -> tuple[dict[str, str], dict[str, Expression]]:
+    """What each option is called, and the expression of each that is worked out from the columns."""
+    names, rules = {}, {}
+    for key, given in per_row.items():
+        if not isinstance(given, str):
+            names[key] = key
+        elif key in _MAY_BE_RULES and _SIGNS.search(given) and not NameIndex(source.names).alike(given):
+            rule = bind_phrase(given, source.names, source.kind)
+            if rule.column is None:
+                rules[key] = rule
+            names[key] = given.strip() if rule.column is None else rule.column
+        else:
+            names[key] = match_name(given, source.names)
+    if "(where)" in rules and not rules["(where)"].is_condition:
+        raise FormulaError(
+            'where= takes a condition, as in where="year >= 2000", or true or false for each row.'
+        )
+    if "(where)" in names:
+        rules.setdefault("(where)", Expression.of_column(names["(where)"]))
+    return names, rules
+
+
+def _refuse_extras(plan: Plan, takes: Collection[Extra]) -> None:
+    if plan.has_parts and "parts" not in takes:
+        raise FormulaError(
+            "Fixed effects and instruments, after '|', are for a single least-squares fit. "
+            "To give each group its own intercept here, add C(group)."
+        )
+    if plan.offset is not None and "offset" not in takes:
+        assert plan.response is not None
+        difference = shown(f"I({plan.response.source} - {plan.offset.source})")
+        raise FormulaError(
+            f"offset() is for fit_glm. For least squares, subtract it from the response: {difference} ~ ..."
+        )
 
 
 def _two_meanings(name: str, cell: str, kind: Kind, has_formula: bool) -> DataError:
@@ -81,14 +164,17 @@ def _two_meanings(name: str, cell: str, kind: Kind, has_formula: bool) -> DataEr
     )
 
 
-def _per_row_options(weights: Any, counts: Any, cluster: Any) -> dict[str, Any]:
-    """Each is a column's name or an array, under the name that an array goes by."""
-    if weights is None and counts is None and cluster is None:
+def _per_row_options(options: FitOptions) -> dict[str, Any]:
+    """Each is text or an array, under the name that an array goes by."""
+    if not options.given:
         return {}
+    cluster = options.cluster
     if getattr(cluster, "ndim", 1) == 2:
         cluster = list(from_arrays(cluster).columns.values())  # type: ignore[attr-defined]
     ways = cluster if _lists_columns(cluster) else [cluster]
-    given = {"(weights)": weights, "(counts)": counts}
+    given = {
+        f"({name})": options.given.get(name) for name in ("weights", "counts", "exposure", "trials", "where")
+    }
     given |= {"(cluster)" if way == 1 else f"(cluster {way})": values for way, values in enumerate(ways, 1)}
     return {name: values for name, values in given.items() if values is not None}
 
@@ -112,14 +198,3 @@ def _needs_formula(x: Any, y: Any, data: Any) -> FitlineError:
             'With a table or a file, the first argument is a formula in quotes, as in fit("y ~ x", data).'
         )
     return FitlineError('Give the response too, as in fit(x, y), or use a formula, as in fit("y ~ x", data).')
-
-
-def _with_options(plan: Plan, source: Source, degree: int, intercept: bool) -> Plan:
-    """Apply `degree` and `intercept` by rewriting the formula, which is what a saved model keeps."""
-    if plan.response is None:
-        raise FormulaError("The formula needs a response to the left of '~', as in 'y ~ x'.")
-    if degree == 1 and intercept:
-        return plan
-    if not intercept:
-        plan = bind(parse(plan.text + " - 1"), source.names, source.kind)
-    return with_degree(plan, degree, source.kind)

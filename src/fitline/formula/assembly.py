@@ -134,7 +134,9 @@ def _settled(
     expansion: Expansion, kinds: Mapping[str, str], bases: Mapping[Expression, str]
 ) -> list[Product]:
     """Make each bare column a number or a category, and give each category its one baseline."""
-    part_of = {atom: _settle(atom, kinds, bases) for atom in expansion.atoms if not isinstance(atom, Offset)}
+    part_of: dict[Atom, Part] = {
+        atom: _settle(atom, kinds, bases) for atom in expansion.atoms if not isinstance(atom, Offset)
+    }
     # Two atoms, such as g and C(g), can settle to one part. It ranks by the earlier mention.
     rank = {part: position for position, part in enumerate(dict.fromkeys(part_of.values()))}
     return [

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from numbers import Integral
 
+import numpy as np
+
 from fitline.errors import FormulaError
 from fitline.formula.assembly import Draft, assemble
-from fitline.formula.atoms import Atom, Column, Polynomial, expressions_in
-from fitline.formula.compiler import Scope, column_of, expression_of
+from fitline.formula.atoms import Atom, Column, Offset, Polynomial, expressions_in
+from fitline.formula.compiler import CONSTANTS, Scope, column_of, expression_of
 from fitline.formula.expansion import Expansion, expand
 from fitline.formula.expression import Expression
 from fitline.formula.limits import MAX_DEGREE, MAX_TERMS, too_many_terms
@@ -42,6 +45,22 @@ def bind(
         formula.text, tuple(names), frozenset(exclude), _kinds(formula.typed, names, kind), learned
     )
     return _cached_plan(draft, tuple(map(kind, draft.columns)))
+
+
+def revised(plan: Plan, kind: KindOf, *, intercept: bool = True, exposure: str | None = None) -> Plan:
+    """The plan, perhaps without its intercept, and perhaps with offset(log(exposure))."""
+    names = (*plan.columns, *([exposure] if exposure else []))
+    draft = _draft(plan.text, names, frozenset(), _kinds(parse(plan.text).typed, names, kind), plan.learned)
+    first = replace(draft.parts[0], intercept=intercept and draft.parts[0].intercept)
+    if exposure is not None:
+        offset = Offset(Expression.of_column(exposure).then(f"log({quote(exposure)})", np.log))
+        if offset in first.atoms:
+            raise FormulaError(
+                f"exposure= adds offset({shown(offset.expression.source)}), which the formula has."
+            )
+        first = replace(first, atoms=(*first.atoms, offset), products=(*first.products, (offset,)))
+    draft = replace(draft, parts=(first, *draft.parts[1:]))
+    return _plan(draft, tuple(map(kind, draft.columns)))
 
 
 def bare_columns(
@@ -116,8 +135,24 @@ def _draft(
         taken = exclude.union(response.columns if response else (), *absorbed, *used)
         first = expand(formula.right, scope, [name for name in names if name not in taken])
     except Mistake as mistake:
+        mistake.message += _curve_advice(formula, scope)
         raise mistake.pointing_into(text) from None
     return Draft(response, (first, *later), absorbed, learned)
+
+
+def _curve_advice(formula: Formula, scope: Scope) -> str:
+    """For a right side that is arithmetic on columns and on other names, which could be parameters."""
+    others = [name for name in formula.mentioned if not (scope.alike(name) or name in CONSTANTS)]
+    try:
+        steps = expression_of(formula.right, Scope([*scope.names, *others])).steps
+    except Mistake:
+        return ""
+    parameters = [name for name in others if name in steps][:5]
+    is_curved = any(step in (np.multiply, np.divide, np.power, np.exp) for step in steps)
+    if not (parameters and is_curved and any(step in scope.names for step in steps if isinstance(step, str))):
+        return ""
+    listed = ", ".join(shown(quote(name)) for name in parameters)
+    return f" To fit this as a curve, with {listed} to be estimated, use fit_curve (--curve)."
 
 
 def _response(node: Node, scope: Scope) -> Expression:

@@ -38,7 +38,7 @@ def binned(call: Call, scope: Scope) -> Expression:
         wanted = Unlearned(source, argument, probabilities=(0.0, 1.0))
         if (ends := scope.learned(wanted)) is None:
             return argument.then(source, wanted)
-        breaks = _equal_widths(*ends, n_bins=n_bins)
+        breaks = _equal_widths(ends[0], ends[1], n_bins)
         texts = _rounded(breaks)
     if len(breaks) < 2 or not all(low < high for low, high in pairwise(breaks)):
         raise Mistake("cut() needs two or more different breaks, and a column that varies.", call.at)

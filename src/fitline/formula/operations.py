@@ -95,7 +95,7 @@ class Connective(Condition):
 @dataclass(frozen=True)
 class Not(Condition):
     def __call__(self, *operands: Floats) -> Floats:
-        return 1.0 - np.abs(np.sign(operands[0]))  # type: ignore[no-any-return]
+        return 1.0 - np.abs(np.sign(operands[0]))
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class DatePart(Operation):
         if self.part == "hour":  # a fraction of a day is inexact, and may fall just short of the hour
             return np.floor(np.rint((operands[0] - days) * MICROSECONDS_PER_DAY) / 3.6e9)  # type: ignore[no-any-return]
         if self.part == "weekday":
-            return (days + 3) % 7 + 1  # type: ignore[no-any-return]
+            return (days + 3) % 7 + 1
         known = np.abs(days) < 1e15
         dates = np.where(known, days, 0).astype(np.int64).astype("M8[D]")
         years, months = np.divmod(dates.astype("M8[M]").astype(np.int64), 12)
@@ -161,7 +161,8 @@ class Piecewise(Operation):
 
     def _horner(self, x: Floats, coefficients: Floats) -> Floats:
         piece = np.searchsorted(self.breaks, x, "right")
-        distance, values = x - np.take(self.origins, piece), coefficients[-1].take(piece)
+        distance = x - np.take(self.origins, piece)
+        values: Floats = coefficients[-1].take(piece)
         for of_power in coefficients[-2::-1]:
             values = values * distance + of_power.take(piece)
         return values

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from fitline.formula import Expression, Plan
+from fitline.moments.cells import roles_of
 from fitline.options import Missing
 from fitline.sources import Kind, Level, Request, Role, Schema, Wanted
 from fitline.sources.schema import merged_schema
@@ -28,6 +29,9 @@ class Design:
     schema: Schema = ()  # how the cells are read; a column without an entry is left to its source
     notes: tuple[str, ...] = ()  # what the source had to say of its rows
     incomplete: tuple[str, ...] | None = None  # the columns seen to have missing values, if that is tracked
+    weight_rule: Expression | None = None  # if `weights` is an expression, rather than a column's name
+    trials: str | None = None
+    where: Expression | None = None  # the source applies it; it is kept here for the rows of an update
 
     def merged(self, later: Design) -> Design:
         """This design, with what was found in later rows too."""
@@ -49,8 +53,24 @@ class Design:
         return (*self.plan.variables, self.response)
 
     @cached_property
+    def weighting(self) -> Expression | None:
+        return self.weight_rule or (None if self.weights is None else Expression.of_column(self.weights))
+
+    @cached_property
     def weight_columns(self) -> tuple[str, ...]:
-        return tuple(name for name in (self.weights, self.counts) if name is not None)
+        """Those that the weights and the counts are read from."""
+        return (*(self.weighting.columns if self.weighting else ()), *filter(None, [self.counts]))
+
+    @cached_property
+    def absorbed_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for names in self.plan.absorbed for name in names))
+
+    @cached_property
+    def plain_columns(self) -> frozenset[str]:
+        """Those in which a missing cell always loses its row."""
+        inputs = (*(self.plan.instrumented or self.plan).inputs, self.response)
+        own = (name for used in inputs if used.column or used.unlearned for name in used.columns)
+        return frozenset((*own, *self.clusters, *self.absorbed_columns))
 
     @cached_property
     def kind_of(self) -> dict[str, Kind]:
@@ -61,16 +81,26 @@ class Design:
 
     @cached_property
     def predictor_roles(self) -> dict[str, Role]:
-        roles: dict[str, Role] = {factor.expression.columns[0]: "label" for factor in self.plan.factors}
-        return roles | self._numeric_roles(*self.plan.variables)
+        return self._roles_of(self.plan)
 
     @cached_property
     def roles(self) -> dict[str, Role]:
-        roles = self.predictor_roles | self._numeric_roles(self.response)
+        roles = self._roles_of(self.plan.instrumented or self.plan, self.response)
         if self.classes is not None:
             roles[self.response.columns[0]] = "label"
-        roles |= dict.fromkeys(self.weight_columns, "number")
+        roles |= self.weight_rule_roles if self.weight_rule else {}
+        numeric = (None if self.weight_rule else self.weights, self.counts, self.trials)
+        roles |= dict.fromkeys(filter(None, numeric), "number")
         return roles | {name: "key" for name in self.clusters if name not in roles}
+
+    @cached_property
+    def weight_rule_roles(self) -> dict[str, Role]:
+        """What a new row needs for its weight to be worked out."""
+        return self._numeric_roles([self.weight_rule] if self.weight_rule else [])
+
+    @cached_property
+    def where_roles(self) -> dict[str, Role]:
+        return self._numeric_roles([self.where] if self.where else [])
 
     @cached_property
     def wanted(self) -> Wanted:
@@ -89,25 +119,46 @@ class Design:
     def reads_in_place(self) -> bool:
         """Whether the kernels can read the user's columns as they are, with no arrays in between."""
         plain = all(variable.column is not None for variable in self.variables)
-        return plain and not (self.plan.factors or self.weight_columns or self.clusters or self.classes)
+        plan = self.plan
+        others = plan.factors or plan.offset or plan.absorbed or self.weight_columns or self.trials
+        return plain and not (others or self.clusters or self.classes)
 
     @cached_property
     def positional_width(self) -> int:
         """How many predictors there are, if they are plain numbers that no term combines; otherwise 0."""
         plan = self.plan
-        is_plain = tuple(variable.column for variable in plan.variables) == plan.predictor_columns
-        is_additive = not plan.factors and all(len(term.powers) < 2 for term in plan.terms)
+        is_plain = tuple(variable.column for variable in plan.variables) == plan.input_columns
+        is_additive = not (plan.factors or plan.offset or plan.absorbed) and all(
+            len(term.powers) < 2 for term in plan.terms
+        )
         needs_reading = "date" in self.kinds or any(known.na for _, known in self.schema)
         return len(plan.variables) if is_plain and is_additive and not needs_reading else 0
 
     @cached_property
     def formula_only(self) -> Design:
         """For rows that are only to be compared with the fit, and need no weights."""
-        return Design(self.plan, self.kinds, classes=self.classes, schema=self.schema)
+        return replace(
+            self,
+            weights=None,
+            weight_rule=None,
+            counts=None,
+            clusters=(),
+            missing="drop",
+            refuses_rows=True,
+            incomplete=None,
+        )
 
-    def _numeric_roles(self, *variables: Expression) -> dict[str, Role]:
-        columns = (column for variable in variables for column in variable.columns)
-        return {column: "date" if self.kind_of[column] == "date" else "number" for column in columns}
+    def _roles_of(self, plan: Plan, *others: Expression) -> dict[str, Role]:
+        """A column that is both a category and a number is read as a number."""
+        labelled = [factor.expression.column for factor in plan.factors]
+        worked_out = [factor.expression for factor in plan.factors if factor.expression.column is None]
+        numeric = [*worked_out, *plan.variables, *([plan.offset] if plan.offset else []), *others]
+        roles: dict[str, Role] = dict.fromkeys((*filter(None, labelled), *self.absorbed_columns), "label")
+        return roles | self._numeric_roles(numeric)
+
+    def _numeric_roles(self, expressions: Sequence[Expression]) -> dict[str, Role]:
+        kinds = {name: known.kind for name, known in self.schema} | self.kind_of
+        return roles_of(expressions, kinds.__getitem__)
 
 
 # A design remembers what it has worked out, so repeated fits should share one.

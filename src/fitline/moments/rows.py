@@ -11,10 +11,12 @@ from fitline.errors import DataError
 from fitline.formula import Expression, Factor
 from fitline.kernels.program import input_table
 from fitline.kernels.vector import Array
+from fitline.moments.cells import as_floats as as_floats
+from fitline.moments.cells import floats_in, infinite, is_missing, labels_in, raw_values, values_of
 from fitline.moments.design import Design
 from fitline.moments.layout import Block, Layout, layout_of
 from fitline.moments.levels import Levels, listed
-from fitline.sources import Batch, Column, Labels, Level, Numbers, to_column
+from fitline.sources import Batch, Column, Labels, Level, Numbers
 
 # Per factor, the only levels that a row may have.
 Allowed: TypeAlias = tuple[tuple[Level, ...], ...]
@@ -37,6 +39,8 @@ class Rows:
     codes: list[Array]  # per sparse term, and then per column that marks its own missing rows
     levels: tuple[Levels, ...]
     layout: Layout
+    offset: Array | None = None  # 0 in a row where it is missing, which `codes` marks
+    trials: Array | None = None
 
     @property
     def n_rows(self) -> int:
@@ -64,10 +68,14 @@ class Rows:
         return values if self.counts is None else values * self.counts
 
     def new_weights(self, column: str | None) -> Array | float:
-        """The weights of rows that were not fitted, whose variance is their reciprocal."""
-        if column is None:
+        """The weights of rows that were not fitted, whose variance is their reciprocal.
+
+        They are those of `column`, or else those that the fit's own expression gives.
+        """
+        rule = self.design.weight_rule if column is None else Expression.of_column(column)
+        if rule is None:
             return 1.0
-        weights = as_floats(_numbers(self.batch, column))
+        weights = raw_values(rule, self.batch)
         if (weights <= 0).any():
             row = int((weights <= 0).argmax())
             raise DataError(
@@ -89,11 +97,15 @@ class Rows:
         )
 
     def _roundoff(self, variable: Expression) -> float:
-        dtypes = (_numbers(self.batch, column).values.dtype for column in variable.columns)
-        return max(ROUNDOFF.get(dtype, 2.0**-53) for dtype in dtypes)
+        dtypes = (_numbers(self.batch, column).values.dtype for column in variable.numeric_columns)
+        return max((ROUNDOFF.get(dtype, 2.0**-53) for dtype in dtypes), default=2.0**-53)
 
     def infinite_value(self) -> DataError:
-        names = [variable.text for variable in self.design.variables] + list(self.design.weight_columns)
+        design = self.design
+        names = [
+            *(variable.text for variable in design.variables),
+            *filter(None, (design.weights, design.counts)),
+        ]
         columns = [variable.values for variable in self.variables] + self.multipliers
         found = [
             (int(np.isinf(v).argmax()), name)
@@ -102,7 +114,7 @@ class Rows:
         ]
         if not found:
             return DataError("The values are too large to subtract in float64. Use larger units.")
-        return _infinite(min(found)[1], self.batch, min(found)[0])
+        return infinite(min(found)[1], self.batch, min(found)[0])
 
     def design_with_gaps(self) -> Design:
         """The design, naming the columns in which these rows have missing values."""
@@ -115,7 +127,7 @@ class Rows:
     def missing_value(self) -> DataError:
         found = []
         for name in self.design.roles:
-            missing = _is_missing(self.batch.columns[name])
+            missing = is_missing(self.batch.columns[name])
             if missing.any():
                 found.append((int(missing.argmax()), name))
         row, name = min(found)
@@ -146,13 +158,26 @@ def prepare(
     else:
         variables.append(_outcomes(design, batch))
     gaps = [variable.missing for variable in variables if variable.missing is not None]
-    weights = counts = None
-    if response and not design.reads_in_place:
-        weights, counts = _weights(design, batch, design.weights), _weights(design, batch, design.counts)
-        gaps += [_is_missing(batch.columns[name]) for name in design.clusters]
+    weights = counts = offset = trials = None
+    if not design.reads_in_place:
+        gaps += [is_missing(batch.columns[name]) for name in design.absorbed_columns if name in batch.columns]
+        if response:
+            weights, counts = _weights(design, batch), _whole_numbers(design, batch, design.counts)
+            trials = _whole_numbers(design, batch, design.trials)
+            gaps += [
+                is_missing(batch.columns[name]) for name in filter(None, (*design.clusters, design.trials))
+            ]
+            # A row that the first stage cannot use is lost to the second too.
+            instruments = plan.instrumented.inputs if plan.instrumented else ()
+            gaps += [_lacks(used, batch) for used in instruments if used not in plan.inputs]
+        if plan.offset is not None:
+            offset = values_of(plan.offset, batch)
+            gaps.append(np.isnan(offset))
+            offset = np.where(gaps[-1], 0.0, offset)
     marks = [-gap.view(np.int8) for gap in gaps]
     if not plan.factors:
-        return Rows(design, batch, variables, weights, counts, marks, (), layout_of(plan, ()))
+        rows = Rows(design, batch, variables, weights, counts, marks, (), layout_of(plan, ()), offset, trials)
+        return _with_finite_offset(rows) if response and offset is not None else rows
 
     labels = [_labels(factor, batch) for factor in plan.factors]
     for factor, column, permitted in zip(plan.factors, labels, allowed or (), strict=False):
@@ -161,7 +186,8 @@ def prepare(
     layout = layout_of(plan, tuple(len(known.values) for known in levels))
     codes = [recoded(column, known) for column, known in zip(labels, levels, strict=True)]
     columns = [_block_codes(layout, block, codes) for block in layout.sparse]
-    return Rows(design, batch, variables, weights, counts, columns + marks, levels, layout)
+    rows = Rows(design, batch, variables, weights, counts, columns + marks, levels, layout, offset, trials)
+    return _with_finite_offset(rows) if response and offset is not None else rows
 
 
 def table_of(variables: list[Numbers], others: list[Array]) -> Array:
@@ -184,13 +210,6 @@ def no_response(n_rows: int) -> Numbers:
     return Numbers(np.ndarray(n_rows, np.float64, _ZERO, strides=(0,)))
 
 
-def as_floats(column: Numbers) -> Array:
-    values = column.values.astype(np.float64, copy=False)
-    if column.ticks_per_day > 1:
-        values = values / column.ticks_per_day
-    return values if column.missing is None else np.where(column.missing, np.nan, values)
-
-
 def recoded(column: Labels, levels: Levels) -> Array:
     if column.levels == levels.values:
         return column.codes
@@ -200,8 +219,10 @@ def recoded(column: Labels, levels: Levels) -> Array:
     )
 
 
-def _is_missing(column: Column) -> Array:
-    return column.codes < 0 if isinstance(column, Labels) else np.isnan(as_floats(column))
+def _lacks(expression: Expression, batch: Batch) -> Array:
+    if expression.column is not None:
+        return is_missing(batch.columns[expression.column])
+    return np.isnan(values_of(expression, batch))
 
 
 def _has_missing(column: Column) -> bool:
@@ -219,47 +240,49 @@ def _numbers(batch: Batch, name: str) -> Numbers:
 def _evaluate(design: Design, variable: Expression, batch: Batch) -> Numbers:
     if variable.column is not None:
         return batch.columns[variable.column]  # type: ignore[return-value]
-    inputs = {name: as_floats(_numbers(batch, name)) for name in variable.columns}
-    values = variable.evaluate(inputs.__getitem__)
-    undefined = np.isnan(values)
-    for name, given in inputs.items():
-        if not np.isfinite(given).all():
-            if design.refuses_rows and np.isinf(given).any():
-                raise _infinite(name, batch, int(np.isinf(given).argmax()))
-            undefined = (undefined | np.isinf(given)) & ~np.isnan(given)
-    if undefined.any():
-        if not design.refuses_rows:
-            return Numbers(np.where(undefined, np.inf, values))
-        row = int(undefined.argmax())
-        where = " and ".join(f"{name!r} is {given[row]:g}" for name, given in inputs.items())
+    return Numbers(values_of(variable, batch, design.refuses_rows))
+
+
+def _with_finite_offset(rows: Rows) -> Rows:
+    """A new row may have no exposure, and so a mean of 0, but a fitted one may not."""
+    assert rows.offset is not None and rows.design.plan.offset is not None
+    if not (is_infinite := np.isinf(rows.offset)).any():
+        return rows
+    if (wrong := is_infinite & rows.used()).any():
         raise DataError(
-            f"{variable.text!r} is undefined in {batch.locate(row)}, where {where}. "
-            "Correct or remove that row, or use another transform."
+            f"The offset {rows.design.plan.offset.text!r} is infinite in {rows.batch.locate(int(wrong.argmax()))}. "
+            "An exposure must be above zero: correct that row, or leave it out with where=."
         )
-    return Numbers(values)
+    return replace(rows, offset=np.where(is_infinite, 0.0, rows.offset))
 
 
-def _infinite(name: str, batch: Batch, row: int) -> DataError:
-    return DataError(
-        f"{name!r} is infinite in {batch.locate(row)}. Correct the value, or mark it as missing to leave the "
-        "row out."
-    )
+def _weights(design: Design, batch: Batch) -> Array | None:
+    if design.weights is None:
+        return None
+    rule = design.weight_rule
+    values = floats_in(batch, design.weights) if rule is None else values_of(rule, batch, design.refuses_rows)
+    return _unless(values < 0, values, design.weights, "Weights cannot be negative.", design, batch)
 
 
-def _weights(design: Design, batch: Batch, name: str | None) -> Array | None:
+def _whole_numbers(design: Design, batch: Batch, name: str | None) -> Array | None:
     if name is None:
         return None
-    values = as_floats(_numbers(batch, name))
-    wrong, rule = values < 0, "Weights cannot be negative."
+    values = floats_in(batch, name)
+    wrong = (values < 0) | (np.floor(values) < values) | (values > 2.0**53)
+    rule = "Trials are whole numbers, from 0 to 2^53."
     if name == design.counts:
-        wrong |= (np.floor(values) < values) | ((values > 2.0**53) & (values < np.inf))
+        wrong &= values < np.inf  # which is refused as any infinite value is
         rule = "Counts are whole numbers, from 0 to 2^53; for 1/variance, use weights=."
-    if wrong.any():
-        if not design.refuses_rows:
-            return np.where(wrong, np.inf, values)
-        row = int(wrong.argmax())
-        raise DataError(f"{name!r} is {values[row]:g} in {batch.locate(row)}. {rule}")
-    return values
+    return _unless(wrong, values, name, rule, design, batch)
+
+
+def _unless(wrong: Array, values: Array, name: str, rule: str, design: Design, batch: Batch) -> Array:
+    if not wrong.any():
+        return values
+    if not design.refuses_rows:
+        return np.where(wrong, np.inf, values)
+    row = int(wrong.argmax())
+    raise DataError(f"{name!r} is {values[row]:g} in {batch.locate(row)}. {rule}")
 
 
 def _outcomes(design: Design, batch: Batch) -> Numbers:
@@ -271,12 +294,13 @@ def _outcomes(design: Design, batch: Batch) -> Numbers:
 
 
 def _labels(factor: Factor, batch: Batch) -> Labels:
-    column = batch.columns[factor.expression.columns[0]]
-    if isinstance(column, Numbers):  # the formula uses it as a number too
-        is_plain = column.missing is None and not column.ticks_per_day
-        column = to_column(column.values if is_plain else as_floats(column), factor.name, "label")
-    assert isinstance(column, Labels)
-    return column
+    if factor.key in batch.columns:
+        return labels_in(batch, factor.key)
+    values, levels = values_of(factor.expression, batch), factor.expression.levels
+    if not levels:
+        return labels_in(Batch({factor.key: Numbers(values)}, batch.n_rows), factor.key)
+    codes = np.where(np.isnan(values), -1, values - min(levels)).astype(np.int32)
+    return Labels(codes, tuple(levels.values()), declared=True)
 
 
 def _own_levels(column: Labels) -> Levels:

@@ -1,0 +1,102 @@
+"""`where=`: a source with only the rows that meet a condition."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fitline.errors import DataError
+from fitline.formula import Expression, match_name
+from fitline.kernels.vector import Array
+from fitline.moments.cells import raw_values
+from fitline.moments.design import Design
+from fitline.sources import Batch, ColumnType, Source, Wanted, with_columns
+from fitline.sources.memory.columns import Stored
+from fitline.sources.memory.frames import Table
+
+T = TypeVar("T")
+
+
+def selected(source: Source, design: Design) -> Source:
+    """The rows of `source` that the design's condition lets in."""
+    return source if design.where is None else Selected(source, design)
+
+
+@dataclass(frozen=True)
+class _Sieve:
+    """Holds no data, so it can be sent to a cluster's workers."""
+
+    condition: Expression
+    names: Mapping[str, str]  # the source's name for each of the condition's columns
+    refuses_missing: bool
+
+    def places(self, batch: Batch) -> Array:
+        own = replace(batch, columns={name: batch.columns[theirs] for name, theirs in self.names.items()})
+        values = raw_values(self.condition, own)
+        is_true = values == 1
+        if np.count_nonzero(is_true) != np.count_nonzero(values):
+            wrong = ~is_true & (values != 0) & (self.refuses_missing | ~np.isnan(values))
+            if wrong.any():
+                row = int(wrong.argmax())
+                found = "missing" if np.isnan(values[row]) else f"{values[row]:g}"
+                raise DataError(f"where= must be true or false, but it is {found} in {batch.locate(row)}.")
+        return np.flatnonzero(is_true)
+
+    def __call__(self, batch: Batch, wanted: Wanted) -> Batch:
+        places, locate = self.places(batch), batch.locate
+        columns = {name: batch.columns[name].take(places) for name in wanted}
+        return replace(
+            batch, columns=columns, n_rows=len(places), locate=lambda row: locate(int(places[row]))
+        )
+
+
+class Selected(Source):
+    def __init__(self, whole: Source, design: Design) -> None:
+        assert design.where is not None
+        super().__init__(whole.names, whole.options)
+        self._whole, self._design = whole, design
+        names = {name: match_name(name, whole.names) for name in design.where.columns}
+        self._sieve = _Sieve(design.where, names, design.missing == "raise")
+        self._own = {names[name]: how for name, how in design.requests(design.where_roles).items()}
+        self.rereadable, self.in_memory, self.named = whole.rereadable, whole.in_memory, whole.named
+        self.paths, self.row_labels = whole.paths, whole.row_labels
+        if whole.in_memory:
+            self.n_rows = len(self.places)
+            self.index = None if whole.index is None else whole.index[self.places]
+
+    @cached_property
+    def places(self) -> Array:
+        """Where these rows are among all the rows."""
+        found, start = [], 0
+        for batch in self._whole.batches(self._own):
+            found.append(start + self._sieve.places(batch))
+            start += batch.n_rows
+        return np.concatenate(found)
+
+    def with_columns(self, columns: Mapping[str, Any]) -> Source:
+        """The columns have a value for every row, selected or not."""
+        return Selected(with_columns(self._whole, columns), self._design)
+
+    def parts(self, name: str) -> Iterator[Stored]:
+        return self._whole.parts(name)
+
+    def column_type(self, name: str) -> ColumnType:
+        return self._whole.column_type(name)
+
+    def code_like_cell(self, name: str) -> str | None:
+        return self._whole.code_like_cell(name)
+
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        return (self._sieve(batch, wanted) for batch in self._whole.batches({**self._own, **wanted}))
+
+    def fold(self, wanted: Wanted, summarise: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
+        sieve = self._sieve
+        return self._whole.fold({**self._own, **wanted}, lambda batch: summarise(sieve(batch, wanted)), merge)
+
+    def table(self, columns: Mapping[str, Any], *, per_row: bool) -> Any:
+        like = self._whole if self.index is None else Table({}, 0, self.index)
+        return like.table(columns, per_row=per_row)
