@@ -158,7 +158,15 @@ class Design:
 
     def _numeric_roles(self, expressions: Sequence[Expression]) -> dict[str, Role]:
         kinds = {name: known.kind for name, known in self.schema} | self.kind_of
-        return roles_of(expressions, kinds.__getitem__)
+        roles = roles_of(expressions, kinds.__getitem__)
+        return {name: "local" if role == "date" and name in self._local else role for name, role in roles.items()}
+
+    @cached_property
+    def _local(self) -> set[str]:
+        """A month or an hour is that of the place, so these columns' times are read without their zones."""
+        plan = self.plan.instrumented or self.plan
+        used = filter(None, (*plan.inputs, plan.response, self.where, self.weight_rule))
+        return {name for expression in used if expression.is_local for name in expression.columns}
 
 
 # A design remembers what it has worked out, so repeated fits should share one.

@@ -14,7 +14,7 @@ from fitline.formula import Expression, match_name
 from fitline.kernels.vector import Array
 from fitline.moments.cells import raw_values
 from fitline.moments.design import Design
-from fitline.sources import Batch, ColumnType, Source, Wanted, with_columns
+from fitline.sources import Batch, ColumnType, Request, Role, Source, Wanted, with_columns
 from fitline.sources.memory.columns import Stored
 from fitline.sources.memory.frames import Table
 
@@ -62,6 +62,7 @@ class Selected(Source):
         names = {name: match_name(name, whole.names) for name in design.where.columns}
         self._sieve = _Sieve(design.where, names, design.missing == "raise")
         self._own = {names[name]: how for name, how in design.requests(design.where_roles).items()}
+        self._local = [name for name, how in self._own.items() if _role(how) == "local"]
         self.rereadable, self.in_memory, self.named = whole.rereadable, whole.in_memory, whole.named
         self.paths, self.row_labels = whole.paths, whole.row_labels
         if whole.in_memory:
@@ -91,12 +92,20 @@ class Selected(Source):
         return self._whole.code_like_cell(name)
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
-        return (self._sieve(batch, wanted) for batch in self._whole.batches({**self._own, **wanted}))
+        return (self._sieve(batch, wanted) for batch in self._whole.batches(self._with_own(wanted)))
 
     def fold(self, wanted: Wanted, summarise: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
         sieve = self._sieve
-        return self._whole.fold({**self._own, **wanted}, lambda batch: summarise(sieve(batch, wanted)), merge)
+        return self._whole.fold(self._with_own(wanted), lambda batch: summarise(sieve(batch, wanted)), merge)
+
+    def _with_own(self, wanted: Wanted) -> Wanted:
+        """A column is read in one way. The condition can make do with labels, but not with times in UTC."""
+        return {**self._own, **wanted, **{name: self._own[name] for name in self._local if _role(wanted.get(name)) == "date"}}
 
     def table(self, columns: Mapping[str, Any], *, per_row: bool) -> Any:
         like = self._whole if self.index is None else Table({}, 0, self.index)
         return like.table(columns, per_row=per_row)
+
+
+def _role(how: Role | Request | None) -> Role | None:
+    return how.role if isinstance(how, Request) else how
