@@ -31,7 +31,7 @@ def running_cluster(folder, n_workers=2):
     shared = ["--host", "127.0.0.1", "--scheduler-file", contact, "--no-dashboard"]
     shared += ["--dashboard-address", "127.0.0.1:0"]
     # Workers unpickle functions from the test helpers.
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), *sys.path])}
     processes = []
 
     def start(*arguments):

@@ -10,14 +10,15 @@ if TYPE_CHECKING:
     from fitline.api.fitting import compare, fit, fit_logistic
     from fitline.api.many import fit_groups, fit_many, fit_rolling
     from fitline.api.summaries import from_summary, from_sums
+    from fitline.models.fit import Fit
+    from fitline.models.kinds import LogisticFit, load
     from fitline.models.linear import LinearFit, merge
-    from fitline.models.logistic import LogisticFit
-    from fitline.models.saving import load
 
 __version__ = "0.1.0"
 
 __all__ = [
     "DataError",
+    "Fit",
     "FitlineError",
     "FitlineWarning",
     "FormulaError",
@@ -39,11 +40,16 @@ __all__ = [
 # Each name is imported when it is first used, so that `fitline --help` does not wait for NumPy.
 _HOMES = {
     "api.fitting": ("compare", "fit", "fit_logistic"),
+    "api.curves": ("fit_curve",),
+    "api.glm": ("fit_glm",),
+    "api.lasso": ("fit_lasso",),
+    "api.robust": ("fit_robust", "fit_quantile"),
+    "api.tables": ("table",),
     "api.summaries": ("from_summary", "from_sums"),
     "api.many": ("fit_groups", "fit_many", "fit_rolling"),
     "models.linear": ("LinearFit", "merge"),
-    "models.logistic": ("LogisticFit",),
-    "models.saving": ("load",),
+    "models.fit": ("Fit",),
+    "models.kinds": ("LogisticFit", "load"),
 }
 
 if not TYPE_CHECKING:

@@ -20,6 +20,10 @@ class ModelFileError(FitlineError):
     """A saved model that cannot be opened."""
 
 
+class Unsupported(FitlineError, AttributeError):
+    """Something that this fit cannot give. As an AttributeError, tools that list a fit's attributes pass over it."""
+
+
 class FitlineWarning(UserWarning):
     """The fit went ahead, but not quite as asked."""
 

@@ -20,11 +20,21 @@ Check: TypeAlias = Callable[[str, Any], Any]
 Missing: TypeAlias = Literal["drop", "raise"]
 Penalty: TypeAlias = float | Literal["auto"]
 
-ONE_FIT = ("fit", "fit_logistic")
-MANY_FITS = ("fit_groups", "fit_rolling", "fit_many")
-EVERY_FIT = (*ONE_FIT, *MANY_FITS)
+GLM = ("fit_logistic", "fit_glm")
+LASSO = ("fit_lasso",)
+CURVE = ("fit_curve",)
 ROLLING = ("fit_rolling",)
-NOT_ROLLING = (*ONE_FIT, "fit_groups", "fit_many")
+ONE_FIT = ("fit", *GLM, "fit_robust", "fit_quantile", *LASSO, *CURVE)
+MANY_FITS = ("fit_groups", *ROLLING, "fit_many")
+EVERY_FIT = (*ONE_FIT, *MANY_FITS)
+
+
+def all_but(*verbs: str) -> tuple[str, ...]:
+    return tuple(verb for verb in EVERY_FIT if verb not in verbs)
+
+
+WITH_TERMS = all_but(*CURVE)
+WITH_SANDWICH = all_but(*ROLLING, *LASSO)
 
 OPTIONS: dict[str, Option[Any]] = {}
 
@@ -36,7 +46,7 @@ class Option(Generic[T]):
     verbs: tuple[str, ...]
     check: Check | None = None
     _: KW_ONLY
-    metavar: str = ""  # what the flag's value is called; a switch has none
+    metavar: str = ""  # what the flag's value is called; a switch has none, and "..." ends a list's
     columns: int = 0  # how many of the data's columns it may name
     excludes: tuple[str, ...] = ()
 
@@ -89,15 +99,28 @@ class FitOptions:
     degree = Option[int | Literal["auto"]](
         1,
         "Fit each numeric predictor's powers up to this. For least squares, 'auto' chooses by leave-one-out error.",
-        EVERY_FIT,
+        WITH_TERMS,
         whole_number(1, "auto"),
         metavar="N",
     )
-    intercept = Option(True, "Whether to fit an intercept.", EVERY_FIT, checked_flag)
+    intercept = Option(True, "Whether to fit an intercept.", WITH_TERMS, checked_flag)
     weights = Option[Any](
         None, "Each row's 1/variance. A row with weight 0 counts for nothing.", EVERY_FIT, columns=1
     )
-    counts = Option[Any](None, "How many observations each row stands for.", NOT_ROLLING, columns=1)
+    counts = Option[Any](None, "How many observations each row stands for.", all_but(*ROLLING), columns=1)
+    sigma = Option[Any](
+        None,
+        "Each row's known standard deviation. The errors are then not rescaled, and the fit has a χ².",
+        ("fit", *CURVE),
+        columns=1,
+        excludes=("weights", "ridge"),
+    )
+    where = Option[Any](
+        None,
+        "Fit only the rows that meet a condition, such as 'year >= 2000'.",
+        EVERY_FIT,
+        metavar="CONDITION",
+    )
     missing = Option[Missing](
         "drop",
         "Whether a row with a missing value is dropped and counted, or refused.",
@@ -108,7 +131,7 @@ class FitOptions:
     ridge = Option[Penalty](
         0.0,
         "A penalty on the squared coefficients. For least squares, 'auto' chooses by cross-validation.",
-        ONE_FIT,
+        ("fit", "fit_logistic"),
         number(0, "auto"),
         metavar="PENALTY",
         excludes=("cov", "cluster"),
@@ -123,13 +146,68 @@ class FitOptions:
     cov = Option[str | None](
         None,
         "Robust standard errors: HC0 to HC3 for unequal variance, or HAC (Newey-West).",
-        NOT_ROLLING,
+        WITH_SANDWICH,
         one_of("HC0", "HC1", "HC2", "HC3", "HAC"),
         metavar="KIND",
         excludes=("cluster",),
     )
-    lags = Option[int | None](None, "The lags of HAC errors.", NOT_ROLLING, whole_number(0), metavar="N")
-    cluster = Option[Any](None, "One or two columns by which to cluster the errors.", NOT_ROLLING, columns=2)
+    lags = Option[int | None](None, "The lags of HAC errors.", WITH_SANDWICH, whole_number(0), metavar="N")
+    cluster = Option[Any](
+        None, "One or two columns by which to cluster the errors.", WITH_SANDWICH, columns=2
+    )
+
+    family = Option[str | None](
+        None,
+        "The response's distribution: poisson, quasipoisson, negative_binomial, binomial, gamma, tweedie or gaussian.",
+        ("fit_glm", *LASSO),
+        metavar="NAME",
+    )
+    link = Option[str | None](
+        None,
+        "The link, if not the family's usual one: log, logit, probit, cloglog, identity or inverse.",
+        ("fit_glm",),
+        metavar="NAME",
+    )
+    power = Option[float | None](None, "The Tweedie variance's power.", ("fit_glm",), number(1), metavar="P")
+    theta = Option[float | None](
+        None, "The negative binomial's θ, if it is not to be estimated.", ("fit_glm",), number(0), metavar="θ"
+    )
+    exposure = Option[Any](None, "The time or size that each count is a rate of.", ("fit_glm",), columns=1)
+    trials = Option[Any](
+        None, "How many trials each row's successes, or proportion, came from.", GLM, columns=1
+    )
+    positive = Option[Any](None, "The response's value that counts as the event.", GLM, metavar="VALUE")
+
+    method = Option(
+        "mm", "The robust estimator.", ("fit_robust",), one_of("mm", "huber"), metavar="[mm|huber]"
+    )
+    q = Option[Any](0.5, "The quantile to fit, or several.", ("fit_quantile",), metavar="Q...")
+
+    penalty = Option[Any](
+        "auto",
+        "The lasso's penalty. 'auto' takes the least cross-validated error, and '1se' the simplest fit near that.",
+        LASSO,
+        number(0, "auto", "1se"),
+        metavar="PENALTY",
+    )
+    l1_ratio = Option(
+        1.0, "The lasso's share of the penalty; the rest is ridge.", LASSO, number(0), metavar="SHARE"
+    )
+    standardize = Option[bool | None](
+        None,
+        "Whether the penalty sees columns of unit variance. The lasso's does by default, and ridge's does not.",
+        ("fit", "fit_logistic", *LASSO),
+        checked_flag,
+    )
+    folds = Option(10, "The folds of the cross-validation.", LASSO, whole_number(2), metavar="N")
+    seed = Option(
+        0, "The seed of the random choices.", ("fit_robust", *LASSO, *CURVE), whole_number(0), metavar="N"
+    )
+
+    start = Option[Any](None, "Starting values for some parameters, by name.", CURVE, metavar="NAME=VALUE...")
+    bounds = Option[Any](
+        None, "Limits (low, high) for some parameters, by name.", CURVE, metavar="NAME=LOW:HIGH..."
+    )
 
     by = Option[Any](None, "The keys of the groups to fit apart.", ("fit_groups", *ROLLING), columns=99)
     window = Option[Any](
@@ -180,7 +258,9 @@ class FitOptions:
                 raise unknown_option(name, [*options_of(verb), *reading])
             if value is not option.default and option.check is not None:
                 value = option.check(name, value)
-            is_default = value is None if option.default is None else value == option.default
+            is_default = value is option.default or (
+                type(value) is type(option.default) and value == option.default
+            )
             if not is_default:
                 self.given[name] = value
                 setattr(self, name, value)
@@ -191,6 +271,8 @@ class FitOptions:
             for other in OPTIONS[name].excludes:
                 if other in self.given:
                     raise FitlineError(f"{name}= cannot be combined with {other}=. Choose one of them.")
+        if self.standardize is not None and verb != "fit_lasso" and not self.ridge:
+            raise FitlineError("standardize= goes with ridge=.")
         if self.lags is not None and self.cov != "HAC":
             raise FitlineError('lags= goes with cov="HAC".')
         if self.cov == "HAC" and self.counts is not None:

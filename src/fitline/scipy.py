@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.api.fitting import fit
 from fitline.errors import FitlineError
-from fitline.inference.distributions import t_p
+from fitline.estimators.distributions import t_p
 from fitline.kernels.vector import Array
 
 Alternative = Literal["two-sided", "less", "greater"]

@@ -6,7 +6,7 @@ for another model are refused.
 
 from __future__ import annotations
 
-import math
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -17,14 +17,13 @@ from fitline.api.model_frame import open_model
 from fitline.errors import DataError, FitlineError, checked_flag, warn
 from fitline.estimators import least_squares
 from fitline.estimators.glm.logistic import probability
+from fitline.estimators.linear import LinearResult
 from fitline.estimators.ridge import Penalty, check_penalty
-from fitline.inference.auc import Auc
-from fitline.inference.notes import warnings_of
 from fitline.inference.prediction import Predictions
 from fitline.kernels.vector import Array
 from fitline.models.fit import Fit
+from fitline.models.kinds import LogisticFit
 from fitline.models.linear import LinearFit
-from fitline.models.logistic import LogisticFit
 from fitline.sources import from_arrays
 
 try:
@@ -106,7 +105,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, _Estimator):  # type: ignore[
         """`y` may have several columns; `fit_` is then a list."""
         self._learn(X, y, sample_weight, None)
         first = self.fit_[0] if isinstance(self.fit_, list) else self.fit_
-        if lost := " ".join(warnings_of(first.solution)):
+        if lost := " ".join(first.result.warnings()):
             warn(lost.replace("is NaN", "is 0"))
         return self
 
@@ -151,7 +150,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, _Estimator):  # type: ignore[
         else:
             moments = least_squares.extended(earlier.solution.moments, source, design)
             solution = least_squares.best_solution(moments, None, ridge)
-        return LinearFit(solution, named=source.named)
+        return LinearFit(LinearResult(solution, named=source.named))
 
     def predict(self, X: Any) -> Array:
         values = self._linear_predictor(X)
@@ -274,7 +273,7 @@ class LogisticRegression(ClassifierMixin, _Estimator):  # type: ignore[misc]
             assert_all_finite(X, input_name="X")
             raise
         # `detach` would rank all the rows for the AUC, which takes longer than the fit.
-        self.fit_ = LogisticFit(fit.converged, None, fit.named, auc=Auc(math.nan, math.nan))
+        self.fit_ = LogisticFit(replace(fit.result, held=None))
         self.classes_, self.n_iter_ = classes, np.array([fit.converged.n_steps])
         self.coef_, self.intercept_ = _slopes(fit)[None], np.array([fit.intercept])
         return self
@@ -289,7 +288,7 @@ class LogisticRegression(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         both = np.outer(self.decision_function(X), [-1, 1])
-        return probability(both)
+        return probability(both)  # type: ignore[no-any-return]
 
     def predict_log_proba(self, X: Any) -> Array:
         return np.negative(np.logaddexp(0, np.outer(self.decision_function(X), [1, -1])))  # type: ignore[no-any-return]

@@ -263,7 +263,7 @@ def test_groups_windows_and_responses():
         (("fit", "line.csv", "--plot", "p.doc"), "png"),
         (("fit", "line.csv", "--firth"), "--logistic"),
         (("fit", "line.csv", "--window", "3", "--save", "m.json"), "--save cannot be used with --window"),
-        (("fit", "wide.csv", "c ~ a", "--by", "b", "--cov", "HC1"), "--cov cannot be used"),
+        (("fit", "wide.csv", "c ~ a", "--window", "3", "--cov", "HC1"), "--cov cannot be used"),
         (("fit", "line.csv", "--save", "a.png", "--plot", "./a.png"), "--save and --plot would both write"),
         (("fit", "wide.csv", "c ~ a", "--by", "b", "-o", "a", "--plot", "a"), "would both write"),
         (("fit", "line.csv", "--residuals"), "--residuals goes with --plot"),

@@ -172,3 +172,40 @@ def test_exact_decimals_are_exact_to_their_rounding(x, y, degree, zero):
     assert solution.is_exact and solution.zero_but_for_rounding.tolist() == zero
     nudged = fitline.fit(x, [y[0] * (1 + 1e-10), *y[1:]], degree=degree).solution
     assert not nudged.is_exact and not nudged.zero_but_for_rounding.any()
+
+
+def test_exact_decimals_print_no_rounding_noise():
+    m = fitline.fit([0.1, 0.2, 0.3, 0.4], [0.3, 0.6, 0.9, 1.2])
+    assert str(m).startswith("y = 0 + 3 x") and "The fit is exact" in str(m)
+    assert "e-" not in str(m).replace("<1e-300", "") and np.isnan(m.p[0])
+
+
+def test_a_factor_that_is_the_clusters_has_no_errors_beside_another_term():
+    m = fitline.fit("y ~ x + unit", panel(), cluster="unit")
+    for fit in (m, pickle.loads(pickle.dumps(m))):
+        assert np.isfinite(fit.stderr).tolist() == [name == "x" for name in m.names]
+        assert np.isnan(fit.test(f"{m.names[-1]} = 0").p)
+        assert np.isnan(fit.predict_interval(panel()[:1], kind="confidence")["lower"]).all()
+
+
+def test_a_format_1_model_keeps_the_column_that_it_kept():
+    path = Path(__file__).parents[1] / "reference" / "absorbed_format_1.json"
+    saved = [
+        np.nan if value is None else value for value in json.loads(path.read_text())["coefficients"].values()
+    ]
+    np.testing.assert_allclose(fitline.load(path).coef, saved, rtol=1e-12)
+
+
+def test_a_term_that_a_factor_absorbs_is_still_nested_in_it():
+    d = panel()
+    d["educ"] = d.groupby("unit").x.transform("mean")
+    tested = fitline.compare(fitline.fit("y ~ educ", d), fitline.fit("y ~ educ + unit", d))
+    small = np.linalg.lstsq(np.column_stack([np.ones(len(d)), d.educ]), d.y)[1][0]
+    large = ((d.y - d.groupby("unit").y.transform("mean")) ** 2).sum()
+    assert (tested.df, tested.f) == (6, pytest.approx((small - large) / 6 / (large / (len(d) - 8))))
+
+
+def test_a_row_that_cannot_be_estimated_has_no_residual():
+    d = pd.DataFrame({"a": [1.0, 2, 3, 4], "b": [2.0, 4, 6, 8], "y": [1.0, 3, 2, 5]})
+    residuals = fitline.fit("y ~ a + b", d).residuals(d.assign(b=[2.0, 4, 6, 9]))
+    assert np.isnan(residuals).tolist() == [False, False, False, True]

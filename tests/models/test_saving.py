@@ -10,6 +10,7 @@ from reference import ANSWERS
 
 import fitline
 from fitline import FitlineError, ModelFileError
+from fitline.models.kinds import fit_of
 from fitline.models.saving import from_document, to_document
 
 rng = np.random.default_rng(0)
@@ -42,7 +43,7 @@ def test_a_loaded_model_is_the_same_to_the_bit(name, tmp_path, jit_mode):
     assert str(loaded) == str(m)
     np.testing.assert_array_equal([loaded.coef, loaded.stderr], [m.coef, m.stderr])
     np.testing.assert_array_equal(loaded.predict(DATA), expected)
-    assert to_document(loaded) == to_document(m)
+    assert to_document(loaded.result) == to_document(m.result)
     assert (tmp_path / "m.json").stat().st_size < 8000
 
 
@@ -72,13 +73,13 @@ def test_format_1_still_opens():
         (lambda text: "x,y\n1,2\n", "not a saved fitline model"),
         (lambda text: "{}", "not a saved fitline model"),
         (lambda text: '{"a":' * 100_000, "not JSON"),
-        (lambda text: text.replace('"version": 1', '"version": 99'), "format 99.*Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 99'), "format 99.*Upgrade"),
         (lambda text: text.replace('"sums": [[90.0', '"sums": [[91.0'), "edited or damaged"),
         (lambda text: text.replace("y ~ x", "y ~ __import__('os')"), "__import__"),
     ],
 )
 def test_a_bad_file_is_refused_by_cause(edit, words, tmp_path):
-    (tmp_path / "m.json").write_text(edit(json.dumps(to_document(MODELS["robust"]()))))
+    (tmp_path / "m.json").write_text(edit(json.dumps(to_document(MODELS["robust"]().result))))
     with pytest.raises(ModelFileError, match=words):
         fitline.load(tmp_path / "m.json")
 
@@ -121,7 +122,7 @@ ODD = [
 
 @pytest.fixture(scope="module")
 def documents():
-    return [json.loads(json.dumps(to_document(make()))) for make in MODELS.values()]
+    return [json.loads(json.dumps(to_document(make().result))) for make in MODELS.values()]
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -138,7 +139,7 @@ def test_any_damage_gives_a_model_or_a_clear_error(documents, data):
     else:
         del holder[last]
     try:
-        m = from_document(document)
+        m = fit_of(from_document(document))
         assert len(m.predict(DATA)) == 90
         assert m.names[0] in str(m)
     except FitlineError as error:

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from fitline.api.model_frame import model_frame
 from fitline.api.short import short_fit
 from fitline.api.verbs import checked, with_options
 from fitline.errors import FitlineError, warn
-from fitline.estimators.degree import choose_degree
 from fitline.estimators.glm.logistic import logistic
-from fitline.estimators.least_squares import least_squares
+from fitline.estimators.linear import linear
+from fitline.estimators.result import Result
 from fitline.inference import comparison
 from fitline.inference.hypotheses import HypothesisTest
-from fitline.inference.linear import DegreeTrial
-from fitline.inference.notes import warnings_of
 from fitline.inference.robust import Sandwich
 from fitline.models.fit import Fit
+from fitline.models.kinds import LogisticFit
 from fitline.models.linear import LinearFit
-from fitline.models.logistic import LogisticFit
-from fitline.moments.solution import Solution
+from fitline.moments.design import Design
 from fitline.options import FitOptions
+from fitline.sources import Source
+
+R = TypeVar("R", bound=Result)
 
 # The short path is taken only if no other option is given, so it cannot ignore a new one.
 SHORT_PATH_OPTIONS = frozenset({"weights", "cov", "lags"})
@@ -39,17 +41,10 @@ def fit(x: Any, y: Any = None, *, data: Any = None, **options: Any) -> LinearFit
     asked = checked("fit", options) if options else _NO_OPTIONS
     is_short = data is None and not asked.reading and SHORT_PATH_OPTIONS.issuperset(asked.given)
     if is_short and (short := short_fit(x, y, asked.weights)) is not None:
-        return short if asked.cov is None else _with_robust_errors(short, asked)
-    source, design = model_frame(x, y, data, asked)
-    sandwich = Sandwich.asked(asked.cov, asked.lags, design, source)
-    trials: tuple[DegreeTrial, ...] = ()
-    if asked.degree == "auto":
-        solution, trials = choose_degree(source, design)
-    else:
-        solution = least_squares(source, design, asked.ridge)
-    _warn_of_lost_terms(solution)
-    covariance = sandwich.covariance(solution, source) if sandwich else None
-    return LinearFit(solution, source, source.named, covariance, trials)
+        if asked.cov is not None and short.source is not None:
+            short = Sandwich(asked.cov, asked.lags).applied(short, short.source)
+        return LinearFit(short)
+    return LinearFit(fitted(linear, *model_frame(x, y, data, asked), asked))
 
 
 @with_options
@@ -63,38 +58,23 @@ def fit_logistic(x: Any, y: Any = None, *, data: Any = None, **options: Any) -> 
     outcomes are refused.
     """
     asked = checked("fit_logistic", options)
-    source, design = model_frame(x, y, data, asked)
-    sandwich = Sandwich.asked(asked.cov, asked.lags, design, source)
-    converged = logistic(source, design, float(asked.ridge), asked.firth)
-    _warn_of_lost_terms(converged.solution)
-    covariance = (
-        sandwich.covariance(converged.solution, source, converged.working_rows()) if sandwich else None
-    )
-    return LogisticFit(converged, source, source.named, covariance)
+    return LogisticFit(fitted(logistic, *model_frame(x, y, data, asked), asked))
 
 
 def compare(small: Fit, large: Fit) -> HypothesisTest:
     """Test what `large` adds to `small`: by F, by likelihood ratio if logistic, or by Wald if robust."""
     if not (isinstance(small, Fit) and isinstance(large, Fit)):
         raise FitlineError("compare takes two fits, the smaller first.")
-    extra = comparison.extra_columns(small, large)
-    comparison.require_same_rows(small, large, small.data_moments, large.data_moments)
-    if large.covariance.label == "classical":
-        if isinstance(small, LinearFit) and isinstance(large, LinearFit):
-            return comparison.f_comparison(small, large, extra)
-        if isinstance(small, LogisticFit) and isinstance(large, LogisticFit):
-            return comparison.likelihood_ratio(small, large, extra)
-    return comparison.wald_comparison(large, extra)
+    return comparison.compare(small.result, large.result)
 
 
-def _with_robust_errors(plain: LinearFit, options: FitOptions) -> LinearFit:
-    assert plain.source is not None
-    sandwich = Sandwich.asked(options.cov, options.lags, plain.design, plain.source)
-    covariance = sandwich.covariance(plain.solution, plain.source) if sandwich else None
-    return LinearFit(plain.solution, plain.source, plain.named, covariance)
-
-
-def _warn_of_lost_terms(solution: Solution) -> None:
-    may_have_lost = solution.moments.levels or solution.rank < len(solution.selection.names)
-    if may_have_lost and (lost := " ".join(warnings_of(solution))):
-        warn(lost)
+def fitted(
+    estimator: Callable[[Source, Design, FitOptions], R], source: Source, design: Design, options: FitOptions
+) -> R:
+    """What every verb does around its estimator: keep the data, give the warnings, and add any robust errors."""
+    sandwich = Sandwich.asked(options, design, source)
+    result = estimator(source, design, options)
+    result.held, result.named = source if source.rereadable else None, source.named
+    if warnings := " ".join(result.warnings()):
+        warn(warnings)
+    return sandwich.applied(result, source) if sandwich else result

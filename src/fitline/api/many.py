@@ -41,7 +41,7 @@ def fit_groups(x: Any, y: Any = None, *, data: Any = None, by: Any, **options: A
         require_rereadable(frame.source, "Finding each row's residual")
         fits, groups = fit_each_group(frame.source, frame.design, frame.key_roles, Detail.LINE)
         return result_table(frame.like, [], groups.residuals(fits), per_row=True)
-    sandwich = Sandwich.asked(asked.cov, asked.lags, frame.design, frame.source)
+    sandwich = Sandwich.asked(asked, frame.design, frame.source)
     fits, groups = fit_each_group(
         frame.source, frame.design, frame.key_roles, Detail.ALL if sandwich else Detail.NONE
     )
@@ -90,7 +90,7 @@ def fit_many(x: Any, ys: Any = None, *, data: Any = None, **options: Any) -> Fra
     """
     asked = checked("fit_many", options)
     frame = open_responses(x, ys, data, asked)
-    sandwich = Sandwich.asked(asked.cov, asked.lags, frame.design, frame.source)
+    sandwich = Sandwich.asked(asked, frame.design, frame.source)
     fits, rows = fit_each_response(
         frame.source, frame.design, frame.responses, Detail.ALL if sandwich else Detail.NONE
     )

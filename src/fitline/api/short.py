@@ -5,20 +5,22 @@ It runs the same sums and the same solve, on a design that is worked out once fo
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitline.api.model_frame import open_model
+from fitline.api.model_frame import model_frame
+from fitline.api.verbs import checked
 from fitline.estimators.least_squares import moments_of
+from fitline.estimators.linear import LinearResult
 from fitline.kernels.program import Program, matrix_table
 from fitline.kernels.sums import sum_products
-from fitline.models.linear import LinearFit
 from fitline.moments.design import Design
 from fitline.moments.selection import Selection
 from fitline.moments.solution import PROMISED_ERROR, Solution
 from fitline.moments.summary import Moments, Tally
+from fitline.sources import Source, from_arrays, with_columns
 from fitline.sources.memory.arrays import few_numbers
 
 WIDEST = 40
@@ -36,8 +38,11 @@ def _route(width: tuple[int, ...], x_type: np.dtype[Any], weighted: bool) -> _Ro
     if len(width) > 1 or min(width, default=1) > WIDEST:
         return None
     nothing = np.empty(0)
-    source, design = open_model(
-        np.empty((0, *width), x_type), nothing, None, weights=nothing if weighted else None
+    source, design = model_frame(
+        np.empty((0, *width), x_type),
+        nothing,
+        None,
+        checked("fit", {"weights": nothing if weighted else None}),
     )
     if not design.positional_width:  # booleans are categories, whose codes only the usual way makes
         return None
@@ -45,7 +50,7 @@ def _route(width: tuple[int, ...], x_type: np.dtype[Any], weighted: bool) -> _Ro
     return _Route(design, empty.layout.program, empty.selection, empty.roundoff)
 
 
-def short_fit(predictors: Any, response: Any, weights: Any) -> LinearFit | None:
+def short_fit(predictors: Any, response: Any, weights: Any) -> LinearResult | None:
     """None if there is anything to refuse, warn of or refine, which is all left to the usual way."""
     if (x := few_numbers(predictors)) is None or (y := few_numbers(response)) is None:
         return None
@@ -67,4 +72,8 @@ def short_fit(predictors: Any, response: Any, weights: Any) -> LinearFit | None:
     solution = Solution(Moments(design, (), basis, sums, slack, tally, roundoff), selection)
     if solution.error > PROMISED_ERROR or solution.rank < program.n_variables:
         return None
-    return LinearFit.of_arrays(solution, predictors, response, weights)
+    return LinearResult(solution, named=False, held=partial(_source, design, predictors, response, weights))
+
+
+def _source(design: Design, x: Any, y: Any, weights: Any) -> Source:
+    return with_columns(from_arrays(x, y), dict.fromkeys(design.weight_columns, weights))

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 from fitline.errors import DataError, FitlineError
 from fitline.estimators import least_squares
+from fitline.estimators.linear import LinearResult
 from fitline.formula import plan_of_columns
 from fitline.line.straight import finite
 from fitline.models.linear import LinearFit
@@ -88,4 +89,4 @@ def _fit(line: Figures, blur: Fraction) -> LinearFit:
     if line.cov**2 > perfect:
         line = replace(line, cov=root(perfect) * (1 if line.cov > 0 else -1))
     design = shared_design(plan_of_columns(("x",), ("number",), "y", 1, True), ("number", "number"))
-    return LinearFit(least_squares.solve(line.moments(design)), named=False)
+    return LinearFit(LinearResult(least_squares.solve(line.moments(design)), named=False))

@@ -10,7 +10,7 @@ import sys
 import click
 
 from fitline import __version__
-from fitline.cli import applying, fitting, teaching
+from fitline.cli import applying, fitting, teaching, warm
 from fitline.cli.console import INTERRUPTED, Commands
 
 
@@ -33,6 +33,7 @@ for _command in (
     teaching.check,
     applying.calibrate,
     applying.merge,
+    warm.warm,
 ):
     main.add_command(_command)
 

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fitline.cli.flags import JSON, LEVEL, OUTPUT, READING, refuse_if_given
+from fitline.errors import warn
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from fitline.inference.per_row import PerRow
+    from fitline.moments.per_row import PerRow
     from fitline.moments.reading import Reading
 
 
@@ -39,7 +40,7 @@ def predict(model_path: str, files: tuple[str, ...], interval: Any, **flags: Any
     from fitline.cli.inputs import opened
     from fitline.cli.tables import check_output, write_table
     from fitline.formula import match_name
-    from fitline.inference.prediction import Intervals, Predictions
+    from fitline.inference.prediction import NOT_ESTIMABLE, Intervals, Predictions
     from fitline.models.saving import load
 
     if not interval:
@@ -57,7 +58,9 @@ def predict(model_path: str, files: tuple[str, ...], interval: Any, **flags: Any
             flags["as_json"],
             [*source.paths, model_path],
         )
-    if model.design.response.column is None and model.INVERSE_LINK is None:
+    if job.has_blanks:
+        warn(NOT_ESTIMABLE)
+    if model.design.response.column is None and model.inverse_link is None:
         click.echo(f"Predictions are on the scale of {model.design.response.text!r}.", err=True)
 
 
@@ -86,13 +89,11 @@ def calibrate(model_path: str, files: tuple[str, ...], replicates: int, **flags:
     from fitline.cli.tables import check_output, write_table
     from fitline.formula import match_name
     from fitline.line.calibration import Calibration
-    from fitline.models.linear import LinearFit
+    from fitline.line.straight import require_line
     from fitline.models.saving import load
 
     check_output(flags["output"], flags["as_json"])
-    model = load(model_path)
-    if not isinstance(model, LinearFit):
-        raise click.UsageError("Calibration needs a least-squares line, and this model is logistic.")
+    model = require_line(load(model_path), "Calibration", intercept=False)
     with opened(list(files), model.design.response.columns, flags, every_row=True) as source:
         weights = flags["weights"] and match_name(flags["weights"], source.names)
         job = Calibration(model, flags["level"], replicates, weights)
@@ -112,12 +113,12 @@ def calibrate(model_path: str, files: tuple[str, ...], replicates: int, **flags:
 def merge(model_paths: tuple[str, ...], save: str | None, level: float, as_json: bool) -> None:
     """Print the fit of all the rows that the saved models were fitted to. One model is just printed."""
     from fitline.cli.results import rendered
-    from fitline.models import linear, saving
+    from fitline.models import kinds, linear, saving
 
-    fits: list[Any] = [saving.load(path) for path in model_paths]
+    fits: list[Any] = [kinds.load(path) for path in model_paths]
     model = fits[0] if len(fits) == 1 else linear.merge(fits)
     if save:
-        saving.save(model, save, model_paths)
+        saving.save(model.result, save, model_paths)
     click.echo(rendered(model, {}, level, as_json))
 
 

@@ -30,6 +30,11 @@ VERBS = {
     "responses": "fit_many",
     "by": "fit_groups",
     "logistic": "fit_logistic",
+    "curve": "fit_curve",
+    "robust": "fit_robust",
+    "lasso": "fit_lasso",
+    "q": "fit_quantile",
+    "family": "fit_glm",
 }
 
 ONE_FIT = Flags(

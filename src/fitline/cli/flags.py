@@ -10,6 +10,8 @@ import click
 
 from fitline.options import OPTIONS, Option, options_of
 
+ALSO_SPELLED = {"q": ("--quantile",)}
+
 
 class Flags:
     """A set of options, applied as one decorator."""
@@ -20,7 +22,8 @@ class Flags:
     def __call__(self, command: Callable[..., Any]) -> Callable[..., Any]:
         for name, settings in reversed(self._options.items()):
             settings = {"default": None, **settings}
-            command = click.option(settings.pop("spelled", flag_of(name)), **settings)(command)
+            spellings = (*ALSO_SPELLED.get(name, ()), settings.pop("spelled", flag_of(name)))
+            command = click.option(*spellings, name, **settings)(command)
         return command
 
     def given(self, values: dict[str, Any]) -> dict[str, Any]:
@@ -93,6 +96,30 @@ READING = Flags(
 )
 
 
+# Values that are never read as numbers.
+TEXTS = ("COLS", "CONDITION", "NAME")
+
+
+def _listed(context: click.Context, flag: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """One value, a list of them, or a dict from items such as k=2 and k=0:10. Commas also part the items."""
+    items = [item.strip() for text in texts for item in text.split(",")]
+    if "=" not in str(flag.metavar):
+        return (
+            list(map(number_or_text, items))
+            if len(items) > 1
+            else number_or_text(items[0])
+            if items
+            else None
+        )
+    found: dict[str, Any] = {}
+    for name, _, value in (item.partition("=") for item in items):
+        ends = [number_or_text(end) if end else None for end in value.split(":")]
+        if not value or len(ends) != 1 + str(flag.metavar).count(":") or name.strip() in found:
+            raise click.BadParameter(f"give each name once, as {flag.metavar}.")
+        found[name.strip()] = tuple(ends) if len(ends) > 1 else ends[0]
+    return found or None
+
+
 def flags_for(options: dict[str, Option[Any]]) -> Flags:
     """The flags of some of the library's options."""
     flags = {}
@@ -100,16 +127,24 @@ def flags_for(options: dict[str, Option[Any]]) -> Flags:
         if own.columns:
             again = " Repeat it for more." if own.columns > 1 else ""
             flags[name] = option(own.help + again, "COL", multiple=own.columns > 1)
+        elif own.metavar.endswith("..."):
+            each = own.metavar.removesuffix("...")
+            flags[name] = option(own.help + " Repeat it for more.", each, multiple=True, callback=_listed)
         elif own.metavar:
-            flags[name] = option(own.help, own.metavar, str if own.metavar == "COLS" else number_or_text)
-        elif own.default:
+            flags[name] = option(own.help, own.metavar, str if own.metavar in TEXTS else number_or_text)
+        elif own.default is not False:
             flags[name] = switch(own.help) | {"spelled": f"{flag_of(name)}/{flag_of('no_' + name)}"}
         else:
             flags[name] = switch(own.help)
     return Flags(**flags)
 
 
-MODELS = Flags(logistic=switch("Fit the probability of a two-valued response."))
+MODELS = Flags(
+    logistic=switch("Fit the probability of each of the response's classes."),
+    curve=switch("Fit a nonlinear formula, whose names that are not columns are its parameters."),
+    robust=switch("Fit a line that outliers cannot pull."),
+    lasso=switch("Choose terms by the lasso or the elastic net."),
+)
 EVERY_OPTION = flags_for(OPTIONS)
 LEAST_SQUARES = flags_for(options_of("fit"))
 

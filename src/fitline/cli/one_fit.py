@@ -29,11 +29,9 @@ def fit_one(
 
     with ExitStack() as reading:
         if "update" in asked:
-            from fitline.models.saving import load
-
             given = MODELS.given(flags) | options | asked
             refuse_others(given, ("update", "save", "anova", "test", "vif", "at"), "with --update")
-            earlier = load(asked["update"])
+            earlier = fitline.load(asked["update"])
             source = reading.enter_context(opened(list(arguments), earlier.design.plan.columns, flags))
             model = earlier.update(source)
         else:
@@ -74,8 +72,8 @@ def _write_files(model: Any, source: Source, asked: dict[str, Any], flags: dict[
     if "save" in asked:
         from fitline.models.saving import save
 
-        save(model, asked["save"], source.paths)
-    marks = {name: asked[name] for name in ("residuals", "both", "deming") if name in asked}
+        save(model.result, asked["save"], source.paths)
+    marks: dict[str, Any] = {name: asked[name] for name in ("residuals", "both", "deming") if name in asked}
     marks |= {"at": points_at(model, flags["at"], flags), "level": flags["level"]}
     if flags["plot"] or "plot_diagnostics" in asked:
         from fitline.show.figures import headless, save_figure
@@ -90,8 +88,9 @@ def _write_files(model: Any, source: Source, asked: dict[str, Any], flags: dict[
     if "diagnostics" in asked:
         from fitline.cli.applying import rows_with
         from fitline.cli.tables import check_output, write_table
-        from fitline.inference.diagnostics import Influence
 
         check_output(asked["diagnostics"])
-        influence = Influence(model)
-        write_table(rows_with(model.rows().reading(), influence), asked["diagnostics"], False, source.paths)
+        influence = model.result.influence()
+        write_table(
+            rows_with(model.result.rows().reading(), influence), asked["diagnostics"], False, source.paths
+        )

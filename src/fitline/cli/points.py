@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from fitline.cli.flags import READING, number_or_text
+from fitline.cli.flags import number_or_text
 from fitline.sources import Source, open_source
 
 
 def points_at(model: Any, texts: tuple[str, ...], flags: dict[str, Any]) -> Source | None:
-    """The values are read as the file's cells are."""
-    return open_source(_column(model, texts), **READING.given(flags)) if texts else None
+    """The values are read by the fit's schema, as the file's cells were."""
+    return open_source(_column(model, texts)) if texts else None
 
 
 def predictions_at(model: Any, texts: tuple[str, ...], flags: dict[str, Any]) -> Any:
@@ -21,7 +21,7 @@ def predictions_at(model: Any, texts: tuple[str, ...], flags: dict[str, Any]) ->
     from fitline.sources.memory.arrays import unused_name
 
     # A new observation's weight is not known, so a weighted fit has only the interval for the mean.
-    kind = "confidence" if model.design.weights else model.INTERVAL_KINDS[0]
+    kind = "confidence" if model.design.weights else model.interval_kinds[0]
     table = model.predict_interval(points_at(model, texts, flags), kind=kind, level=flags["level"])
     table = table.with_columns(interval=pl.lit(kind))
     ((name, values),) = _column(model, texts).items()

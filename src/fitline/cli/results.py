@@ -11,7 +11,7 @@ import click
 
 from fitline.cli.console import strict_json
 from fitline.cli.flags import refuse_if_given
-from fitline.inference.estimates import Estimates
+from fitline.estimators.result import Result
 from fitline.models.fit import Fit
 from fitline.show.summary import summary_text
 from fitline.show.text import aligned, cell_text, p_value, printable
@@ -26,25 +26,27 @@ SCATTER_WIDTH, SCATTER_HEIGHT = 72, 14
 
 
 def rendered(model: Fit, extras: dict[str, Any], level: float, as_json: bool) -> str:
-    if model.covariance.label == "ridge":
+    if model.result.covariance is None:
         refuse_if_given("level", "a fit that has intervals, which a penalised one does not")
     if as_json:
         return strict_json(
             _plain(model, level) | {name: _plain(extra, level) for name, extra in extras.items()}
         )
-    equation, rest = summary_text(model, most_terms=None, level=level).split("\n\n", 1)
+    equation, rest = summary_text(model.result, most_terms=None, level=level).split("\n\n", 1)
     blocks = [click.style(equation, bold=True), rest, *(_text(extra, level) for extra in extras.values())]
     if sys.stdout.isatty() and sys.stdout.encoding.lower().startswith("utf"):
         from fitline.show.terminal import scatter
 
-        if lines := scatter(model, min(shutil.get_terminal_size().columns, SCATTER_WIDTH), SCATTER_HEIGHT):
+        if lines := scatter(
+            model.result, min(shutil.get_terminal_size().columns, SCATTER_WIDTH), SCATTER_HEIGHT
+        ):
             blocks.insert(1, "\n".join(lines))
     return "\n\n".join(blocks)
 
 
 def _text(result: Any, level: float) -> str:
-    if isinstance(result, Estimates):
-        return summary_text(result, level=level)
+    if isinstance(result, Fit):
+        return summary_text(result.result, level=level)
     if isinstance(result, list):
         return "\n".join(_text(item, level) for item in result)
     if dataclasses.is_dataclass(result):
@@ -57,19 +59,22 @@ def _text(result: Any, level: float) -> str:
 
 
 def _plain(result: Any, level: float) -> Any:
-    if isinstance(result, Estimates):
-        columns = result.table_columns(level)
-        terms = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        document = {name: getattr(result, name, None) for name in STATISTICS}
-        trials = [trial._asdict() for trial in getattr(result, "degree_trials", ())]
-        return document | {
-            "cov": result.covariance.label,
-            "terms": terms,
-            "degree_trials": trials,
-            "notes": result.notes,
-        }
+    if isinstance(result, Fit):
+        return _fit_document(result.result, level)
     if isinstance(result, list):
         return [_plain(item, level) for item in result]
     if dataclasses.is_dataclass(result) and not isinstance(result, type):
         return dataclasses.asdict(result)
     return result.to_dicts()
+
+
+def _fit_document(result: Result, level: float) -> dict[str, Any]:
+    columns = result.table_columns(level)
+    document = dict.fromkeys(STATISTICS) | result.statistics()
+    return document | {
+        "model": result.MODEL,
+        "cov": result.covariance.label if result.covariance else "ridge" if document["ridge"] else None,
+        "terms": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+        "degree_trials": [trial._asdict() for trial in document.get("degree_trials") or ()],
+        "notes": result.notes,
+    }

@@ -106,6 +106,6 @@ def check(arguments: tuple[str, ...], as_json: bool, plot: str | None, **flags: 
     if as_json:
         click.echo(strict_json({"formula": model.formula, "n": model.n, "checks": list(map(asdict, checks))}))
         return
-    click.echo(click.style(printable(equation(model)), bold=True) + "\n")
+    click.echo(click.style(printable(equation(model.result)), bold=True) + "\n")
     for finding, line in zip(checks, str(checks).splitlines(), strict=True):
         click.secho("\n".join(wrapped(line, rest="   ")), fg="yellow" if finding.flagged else None)

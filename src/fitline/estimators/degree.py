@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fitline.errors import DataError
 from fitline.estimators.least_squares import least_squares
+from fitline.estimators.scores import FULL_LEVERAGE
 from fitline.formula.degree import with_degree
-from fitline.inference.linear import DegreeTrial
-from fitline.inference.robust import FULL_LEVERAGE
 from fitline.moments import projection
 from fitline.moments.design import Design
 from fitline.moments.projection import Projection
@@ -21,6 +21,11 @@ from fitline.moments.solution import Solution, scaled_up
 from fitline.sources import Source
 
 HIGHEST_DEGREE = 10
+
+
+class DegreeTrial(NamedTuple):
+    degree: int
+    loo_rmse: float  # the root mean square of the leave-one-out errors
 
 
 def choose_degree(source: Source, linear: Design) -> tuple[Solution, tuple[DegreeTrial, ...]]:

@@ -10,7 +10,6 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from fitline.errors import FitlineError
-from fitline.inference.estimates import Covariance
 from fitline.kernels.vector import Array
 from fitline.moments.merging import penalised
 from fitline.moments.solution import Solution, scaled_up
@@ -57,18 +56,17 @@ class RidgeSolution(Solution):
         shrinkage = (self.loadings**2).sum(axis=0) @ self._penalties[:-1]
         return self.moments.tally.n - self.rank + float(shrinkage)
 
-    def covariance(self) -> Covariance:
+    def note(self) -> str:
         chosen = ""
         if self.asked == "auto":
             how = (
                 "from the data" if _is_nearly_square(self.unpenalised) else "by generalised cross-validation"
             )
             chosen = f", chosen {how}"
-        note = (
+        return (
             f"The ridge penalty is {self.penalty:.6g}{chosen}. It biases the coefficients toward zero, so there "
             "are no standard errors or p-values."
         )
-        return Covariance("ridge", math.nan, math.nan, (note,))
 
 
 def _scaled_penalties(moments: Moments, penalty: float) -> Array:

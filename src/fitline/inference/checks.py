@@ -12,16 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitline.estimators.distributions import chi2_p, f_p, t_p
+from fitline.estimators.linear import LinearResult, require_least_squares
+from fitline.estimators.result import Result
 from fitline.formula.inverse import inverse_of
 from fitline.inference import advice
 from fitline.inference.diagnostics import require_residuals
-from fitline.inference.distributions import chi2_p, f_p, t_p
 from fitline.inference.extremes import TiedExtreme, tied_extremes
 from fitline.inference.findings import Checks, Finding, Verdict
-from fitline.inference.fitted_rows import FittedRows
-from fitline.inference.hypotheses import require_covariance
-from fitline.inference.linear import LinearResults
 from fitline.inference.residual_sums import ResidualSums, sum_residuals
+from fitline.moments.fitted_rows import FittedRows
 
 UNLIKELY, SUSPICIOUS = 0.01, 0.05
 # The smallest effects that matter; docs/inference.md says what each measures.
@@ -51,8 +51,9 @@ class _Wording(NamedTuple):
     advice: str
 
 
-def check(results: LinearResults, rows: FittedRows) -> Checks:
-    require_covariance(results, "A check of the residuals")
+def check(result: Result, rows: FittedRows) -> Checks:
+    results = require_least_squares(result, "A check of the residuals")
+    results.required_covariance("A check of the residuals")
     require_residuals(results, "check")
     sums = sum_residuals(results, rows)
     outliers = _outliers(results, sums)
@@ -92,7 +93,7 @@ def _judged(name: str, test: _Test, words: _Wording, *, matters: bool, df: float
     )
 
 
-def _curvature(results: LinearResults, sums: ResidualSums) -> Finding:
+def _curvature(results: LinearResult, sums: ResidualSums) -> Finding:
     """Ramsey (1969): do the square and the cube of the fitted value explain the residuals?"""
     whole = sums.powers_by_powers
     spreads, axes = np.linalg.eigh(whole - sums.directions_by_powers.T @ sums.directions_by_powers)
@@ -114,7 +115,7 @@ def _curvature(results: LinearResults, sums: ResidualSums) -> Finding:
     return _judged("curvature", test, words, matters=matters, df=results.df_resid, df_to_pass=DF_FOR_FIT)
 
 
-def _variance(results: LinearResults, sums: ResidualSums) -> Finding:
+def _variance(results: LinearResult, sums: ResidualSums) -> Finding:
     """Koenker's (1981) form of Breusch and Pagan's test: do the predictors explain the squared residuals?"""
     n, _, squares, _, fourths = sums.moments
     design, with_squares = sums.design_by_design, sums.design_by_squares
@@ -129,7 +130,7 @@ def _variance(results: LinearResults, sums: ResidualSums) -> Finding:
         test = _Test(
             test.name, statistic, chi2_p(statistic, int(varies.sum())), math.sqrt(explained * n) / squares
         )
-    is_robust = results.chosen_covariance is not None
+    is_robust = results.robust is not None
     words = _Wording(
         "The errors' spread looks even",
         f"The errors' variance changes with the predictors, typically by {test.effect:.0%}",
@@ -142,7 +143,7 @@ def _variance(results: LinearResults, sums: ResidualSums) -> Finding:
     return replace(found, verdict="ok") if is_robust and found.verdict in ("problem", "unclear") else found
 
 
-def _autocorrelation(results: LinearResults, sums: ResidualSums) -> Finding:
+def _autocorrelation(results: LinearResult, sums: ResidualSums) -> Finding:
     """Durbin and Watson's (1950) statistic, against its exact mean and its large-sample variance."""
     test = _Test("Durbin-Watson")
     if results.design.counts is None and results.df_resid > 1:
@@ -152,10 +153,10 @@ def _autocorrelation(results: LinearResults, sums: ResidualSums) -> Finding:
         test = _Test(test.name, statistic, float(t_p(z, math.inf)), 1 - statistic / 2)
     allowed_for: Verdict | None = None
     remedy = advice.FOR_AUTOCORRELATION
-    if results.covariance.label == "HAC" and results.covariance.lags:
+    if results.robust and results.robust.lags:
         allowed_for, remedy = (
             "ok",
-            f"The Newey-West errors allow for it, up to lag {results.covariance.lags}.",
+            f"The Newey-West errors allow for it, up to lag {results.robust.lags}.",
         )
     elif results.design.clusters:
         allowed_for, remedy = "unclear", "The clustered errors allow for it if neighbours share a cluster."
@@ -173,7 +174,7 @@ def _autocorrelation(results: LinearResults, sums: ResidualSums) -> Finding:
     )
 
 
-def _normality(results: LinearResults, sums: ResidualSums, has_outlier: bool) -> Finding:
+def _normality(results: LinearResult, sums: ResidualSums, has_outlier: bool) -> Finding:
     """Jarque and Bera (1980)."""
     _, mean, m2, m3, m4 = sums.moments / sums.moments[0]
     variance = m2 - mean**2
@@ -197,7 +198,7 @@ def _normality(results: LinearResults, sums: ResidualSums, has_outlier: bool) ->
     )
 
 
-def _outliers(results: LinearResults, sums: ResidualSums) -> Finding:
+def _outliers(results: LinearResult, sums: ResidualSums) -> Finding:
     """The largest studentized residual, with Bonferroni's correction (Cook and Weisberg 1982, section 2.2)."""
     t, where = sums.most_outlying
     test = _Test("Bonferroni")
@@ -217,7 +218,7 @@ def _outliers(results: LinearResults, sums: ResidualSums) -> Finding:
     return _judged("outliers", test, words, matters=True, df=results.df_resid, df_to_pass=DF_FOR_FIT)
 
 
-def _influence(results: LinearResults, sums: ResidualSums, has_outlier: bool) -> Finding:
+def _influence(results: LinearResult, sums: ResidualSums, has_outlier: bool) -> Finding:
     """Cook (1977)."""
     if sums.pinned.n:
         others = f", as do {sums.pinned.n - 1:,} more" if sums.pinned.n > 1 else ""
@@ -240,7 +241,7 @@ def _influence(results: LinearResults, sums: ResidualSums, has_outlier: bool) ->
     return Finding("influence", "Cook's distance", cooks, math.nan, cooks, message, verdict)
 
 
-def _placeholders(results: LinearResults, ties: list[TiedExtreme]) -> Finding:
+def _placeholders(results: LinearResult, ties: list[TiedExtreme]) -> Finding:
     """Do many rows share one far-off value? Together they pull the fit so near that none of them is an outlier."""
     variables, name, test = results.design.variables, "placeholders", "tied extremes"
     judged = [

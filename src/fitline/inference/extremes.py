@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.inference.fitted_rows import FittedRows
 from fitline.kernels.vector import Array
+from fitline.moments.fitted_rows import FittedRows
 from fitline.moments.reading import rows_at_a_time
 from fitline.moments.rows import Rows, as_floats
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.inference.diagnostics import Influence, PinnedRows
-from fitline.inference.distributions import critical_t
+from fitline.estimators.distributions import critical_t
+from fitline.estimators.linear import LinearResult
+from fitline.inference.diagnostics import PinnedRows
 from fitline.inference.extremes import Extreme, extremes_of
-from fitline.inference.fitted_rows import FittedRows
-from fitline.inference.linear import LinearResults
 from fitline.kernels.vector import Array
 from fitline.moments import projection
+from fitline.moments.fitted_rows import FittedRows
 from fitline.moments.projection import Projection
 from fitline.moments.reading import rows_at_a_time
 from fitline.moments.rows import Rows
@@ -83,8 +83,8 @@ def _ends(series: Array) -> Array:
     return np.hstack([series[:, :1], series[:, -1:]])
 
 
-def sum_residuals(results: LinearResults, fitted: FittedRows) -> ResidualSums:
-    solution, sigma, influence = results.solution, results.sigma, Influence(results)
+def sum_residuals(results: LinearResult, fitted: FittedRows) -> ResidualSums:
+    solution, sigma, influence = results.solution, results.sigma, results.influence()
     project = Projection(solution, projection.directions(solution))
     # Centring and scaling the fitted values keeps their powers apart, and with an intercept changes no test.
     least, most = solution.moments.ranges()[:, -1]

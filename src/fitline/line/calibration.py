@@ -9,13 +9,13 @@ from numbers import Integral
 import numpy as np
 
 from fitline.errors import FitlineError, warn
+from fitline.estimators.distributions import critical_t
+from fitline.estimators.linear import LinearResult
 from fitline.formula.inverse import inverse_of
-from fitline.inference.distributions import critical_t
-from fitline.inference.linear import LinearResults
-from fitline.inference.per_row import PerRow
 from fitline.kernels.vector import Array
 from fitline.line.straight import require_line
 from fitline.moments.design import Design
+from fitline.moments.per_row import PerRow
 from fitline.moments.reading import Reading, rows_at_a_time
 from fitline.moments.rows import Rows, as_floats
 from fitline.moments.summary import Moments
@@ -34,7 +34,7 @@ class Calibration(PerRow):
     COLUMNS = ("x", "lower", "upper", "extrapolated")
 
     def __init__(
-        self, results: LinearResults, level: float = 0.95, replicates: float = 1, weights: str | None = None
+        self, results: LinearResult, level: float = 0.95, replicates: float = 1, weights: str | None = None
     ) -> None:
         require_line(results, "Calibration", intercept=False)
         _check(results, replicates, weights)
@@ -62,11 +62,13 @@ class Calibration(PerRow):
         self._exponent = int(solution.exponents[-1])
         self._slope = float(Fraction(results.slope) * unit / Fraction(2) ** self._exponent)
 
-        t_squared = critical_t(level, results.covariance.df) ** 2
+        t_squared = critical_t(level, results.df_tests) ** 2
         total = solution.lengths[0] ** 2 if design.plan.intercept else 4.0**-solution.weight_exponent
         # The covariance of the line's height at the mean and its slope, times t².
         self._band = np.zeros((2, 2))
-        self._band[-solution.rank :, -solution.rank :] = results.covariance.times(np.eye(solution.rank))
+        self._band[-solution.rank :, -solution.rank :] = results.required_covariance("Calibration").times(
+            np.eye(solution.rank)
+        )
         self._band *= t_squared / total
         variance = solution.scaled_sse / solution.df_resid if solution.df_resid else math.nan
         self._noise = t_squared * np.ldexp(variance, 2 * solution.weight_exponent) / replicates
@@ -116,7 +118,7 @@ def _range_of_standards(moments: Moments) -> tuple[float, float]:
     return least - rounding, most + rounding
 
 
-def _check(results: LinearResults, replicates: float, weights: str | None) -> None:
+def _check(results: LinearResult, replicates: float, weights: str | None) -> None:
     is_mean = isinstance(replicates, float) and replicates == math.inf
     if not (is_mean or (isinstance(replicates, Integral) and replicates >= 1)):
         raise FitlineError(f"replicates must be a whole number, 1 or more, not {replicates!r}.")

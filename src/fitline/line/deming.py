@@ -10,12 +10,12 @@ from fractions import Fraction
 import numpy as np
 
 from fitline.errors import FitlineError
-from fitline.inference.distributions import critical_t
-from fitline.inference.fitted_rows import FittedRows
-from fitline.inference.linear import LinearResults
+from fitline.estimators.distributions import critical_t
+from fitline.estimators.linear import LinearResult
 from fitline.kernels.vector import Array
 from fitline.line.straight import figures_of, finite
 from fitline.moments import projection
+from fitline.moments.fitted_rows import FittedRows
 from fitline.moments.projection import Projection
 from fitline.moments.reading import rows_at_a_time
 from fitline.moments.rows import Rows
@@ -41,7 +41,7 @@ class DemingLine:
     slope_upper: float
 
 
-def deming(fit: LinearResults, ratio: float, level: float, rows: FittedRows | None) -> DemingLine:
+def deming(fit: LinearResult, ratio: float, level: float, rows: FittedRows | None) -> DemingLine:
     """`ratio` is the variance of y's error over that of x's."""
     if finite("ratio", ratio) <= 0:
         raise FitlineError(f"ratio is var(y error) / var(x error), so it must be above zero, not {ratio!r}.")
@@ -73,7 +73,7 @@ def _slope(xx: Array | np.float64, yy: Array | np.float64, xy: Array | np.float6
         return np.where(excess > 0, larger / (2 * xy), 2 * ratio * xy / larger)  # type: ignore[no-any-return]
 
 
-def _jackknife(fit: LinearResults, line: Figures, ratio: float, fitted: FittedRows) -> tuple[float, float]:
+def _jackknife(fit: LinearResult, line: Figures, ratio: float, fitted: FittedRows) -> tuple[float, float]:
     """The standard errors of the intercept and slope, from the lines with one observation left out."""
     solution, r = fit.solution, fit.r
     project = Projection(solution, projection.directions(solution), projection.residual(solution))

@@ -9,13 +9,12 @@ from numbers import Integral, Real
 
 from fitline.errors import FitlineError
 from fitline.estimators import least_squares
-from fitline.inference.estimates import Covariance, Estimates
-from fitline.inference.linear import LinearResults
+from fitline.estimators.linear import LinearResult
+from fitline.estimators.result import Result
 from fitline.inference.robust import Sandwich
 from fitline.moments.design import Design
-from fitline.moments.solution import Solution
+from fitline.moments.fitted_rows import FittedRows
 from fitline.moments.textbook import Figures, as_float, raw_sums, swapped, with_formula
-from fitline.sources import Source
 
 
 def is_line(design: Design) -> bool:
@@ -24,16 +23,16 @@ def is_line(design: Design) -> bool:
     return not plan.factors and [term.powers for term in plan.terms[plan.intercept :]] == [((0, 1),)]
 
 
-def is_plain_line(fit: Estimates) -> bool:
-    """Whether this is the least-squares line with an intercept, for which the textbook's identities hold."""
-    return (
-        isinstance(fit, LinearResults) and is_line(fit.design) and fit.design.plan.intercept and not fit.ridge
-    )
+def plain_line(fit: Result) -> LinearResult | None:
+    """The fit, if it is the least-squares line with an intercept, for which the textbook's identities hold."""
+    if isinstance(fit, LinearResult) and is_line(fit.design) and fit.design.plan.intercept and not fit.ridge:
+        return fit
+    return None
 
 
-def require_line(fit: Estimates, what: str, *, intercept: bool = True) -> None:
-    if not isinstance(fit, LinearResults) or fit.ridge:
-        kind = "has a ridge penalty" if isinstance(fit, LinearResults) else "is logistic"
+def require_line(fit: Result, what: str, *, intercept: bool = True) -> LinearResult:
+    if not isinstance(fit, LinearResult) or fit.ridge:
+        kind = "has a ridge penalty" if isinstance(fit, LinearResult) else f"is a {fit.kind} one"
         raise FitlineError(f"{what} needs a plain least-squares line, but this fit {kind}.")
     if not is_line(fit.design):
         raise FitlineError(
@@ -44,10 +43,11 @@ def require_line(fit: Estimates, what: str, *, intercept: bool = True) -> None:
         raise FitlineError(f"{what} needs a slope within the range of float64. Use other units.")
     if intercept and not fit.design.plan.intercept:
         raise FitlineError(f"{what} needs an intercept, but this fit is {fit.formula!r}.")
+    return fit
 
 
-def figures_of(fit: Estimates) -> Figures:
-    return Figures.of(raw_sums(fit.solution.moments))
+def figures_of(fit: Result) -> Figures:
+    return Figures.of(raw_sums(fit.data))
 
 
 def finite(name: str, value: object) -> int | float:
@@ -64,9 +64,12 @@ def reversed_design(design: Design) -> Design:
     return with_formula(design, f"{design.variables[0].source} ~ {origin}{design.response.source}")
 
 
-def reverse(fit: LinearResults, source: Source | None) -> tuple[Solution, Covariance | None]:
+def reverse(fit: LinearResult, rows: FittedRows | None) -> LinearResult:
     """The fit of x on y, with the same weights and the same kind of standard errors."""
-    design, robust = reversed_design(fit.design), fit.chosen_covariance
+    design, robust = reversed_design(fit.design), fit.robust
+    source = None if rows is None else rows.source
+    if rows and rows.checked and robust:
+        rows.fold(lambda _: None, lambda *_: None)  # refuses rows that have changed
     if source is None and (robust or not is_line(design)):
         cause = "robust errors" if robust else f"the terms of {design.plan.text!r}"
         raise FitlineError(f"The reverse fit needs the rows, for {cause}. Pass them as data=.")
@@ -75,9 +78,8 @@ def reverse(fit: LinearResults, source: Source | None) -> tuple[Solution, Covari
     else:  # a power or product is summed differently as a predictor
         assert source is not None
         solution = least_squares.least_squares(source, design)
-    if robust is None or source is None:
-        return solution, None
-    return solution, Sandwich(robust.label, robust.lags).covariance(solution, source)
+    result = LinearResult(solution, held=source, named=fit.named)
+    return Sandwich(robust.label, robust.lags).applied(result, source) if robust and source else result
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class ErrorSplit:
     from_intercept: float  # (mean y - intercept - slope mean x)²
 
 
-def split_error(fit: LinearResults, slope: float, intercept: float) -> ErrorSplit:
+def split_error(fit: LinearResult, slope: float, intercept: float) -> ErrorSplit:
     b, a = Fraction(finite("slope", slope)), Fraction(finite("intercept", intercept))
     line = figures_of(fit)
     floor, mean_weight = as_float(exact_sse(fit) / fit.n), line.total / fit.n
@@ -103,6 +105,6 @@ def split_error(fit: LinearResults, slope: float, intercept: float) -> ErrorSpli
     )
 
 
-def exact_sse(fit: LinearResults) -> Fraction:
+def exact_sse(fit: LinearResult) -> Fraction:
     """`fit.sse`, even where that is beyond the range of a float."""
     return Fraction(fit.solution.scaled_sse) * Fraction(4) ** fit.solution.residual_exponent

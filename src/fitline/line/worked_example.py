@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.errors import FitlineError
-from fitline.inference.fitted_rows import FittedRows
-from fitline.inference.linear import LinearResults
+from fitline.estimators.linear import LinearResult
 from fitline.inference.prediction import Intervals, Predictions
 from fitline.kernels import matrices
 from fitline.kernels.vector import Array
-from fitline.line.straight import exact_sse, is_plain_line
+from fitline.line.straight import exact_sse, plain_line
 from fitline.moments import projection
+from fitline.moments.fitted_rows import FittedRows
 from fitline.moments.projection import Combination, Projection
 from fitline.moments.reading import rows_at_a_time
 from fitline.moments.rows import Rows, as_floats
@@ -50,7 +50,7 @@ class WorkedPoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Working:
-    fit: LinearResults
+    fit: LinearResult
     names: list[str]  # of the terms that have a coefficient
     coef: list[Fraction]
     sse: Fraction
@@ -61,7 +61,7 @@ class Working:
     exact_coef: bool = False
 
 
-def work(fit: LinearResults, fitted: FittedRows | None, at: Source | None, exact: bool) -> Working:
+def work(fit: LinearResult, fitted: FittedRows | None, at: Source | None, exact: bool) -> Working:
     if fit.ridge:
         raise FitlineError("The worked steps derive plain least squares, but this fit has a ridge penalty.")
     kept = np.flatnonzero(fit.solution.kept).tolist()
@@ -98,7 +98,7 @@ def work(fit: LinearResults, fitted: FittedRows | None, at: Source | None, exact
 class _Columns:
     """For each row: its weight, fitted value and residual, its shifted design columns, and its variables."""
 
-    def __init__(self, fit: LinearResults) -> None:
+    def __init__(self, fit: LinearResult) -> None:
         self._fit, solution = fit, fit.solution
         self._size = len(fit.coef) + 1
         own = Combination(matrices.widened(np.eye(self._size)), np.ones(self._size))
@@ -158,8 +158,8 @@ def _places(value: float) -> int:
     return max(-int(Decimal(repr(value)).normalize().as_tuple().exponent), 0)
 
 
-def _points(fit: LinearResults, at: Source) -> list[WorkedPoint]:
-    has_interval = fit.covariance.df > 0
+def _points(fit: LinearResult, at: Source) -> list[WorkedPoint]:
+    has_interval = fit.df_tests > 0
     kind = "prediction" if fit.design.weights is None else "confidence"
     predictions = Intervals(fit, kind, 0.95) if has_interval else Predictions(fit)
     answers = predictions.of(at)
@@ -185,7 +185,7 @@ def _in_fractions(example: Working, decimals: list[int] | None) -> Working:
     """Sums of short decimals are short decimals, which rounding the engine's sums gives back exactly."""
     size = range(len(example.sums))
     sums = [[_exact_sum(example.sums, i, j, decimals) for j in size] for i in size]
-    if is_plain_line(example.fit):
+    if plain_line(example.fit):
         line = Figures.of(sums)
         coef = [line.mean_y - line.cov / line.var_x * line.mean_x, line.cov / line.var_x]
     elif len(example.coef) == 1:

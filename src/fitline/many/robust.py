@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitline.estimators.covariance import OF_CLASSICAL, OF_LARGEST
+from fitline.estimators.scores import FULL_LEVERAGE
 from fitline.inference.clusters import cluster_keys
-from fitline.inference.robust import FULL_LEVERAGE, Sandwich
-from fitline.inference.zero_variance import OF_CLASSICAL, OF_LARGEST
+from fitline.inference.robust import Sandwich
 from fitline.kernels.keyed import KeyedSums
 from fitline.kernels.vector import Array
 from fitline.many.fits import Fits

@@ -6,40 +6,40 @@ import json
 import math
 import os
 from collections.abc import Iterable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fitline.errors import FitlineError, ModelFileError
-from fitline.estimators.glm.logistic import Converged
-from fitline.estimators.ridge import RidgeSolution
+from fitline.estimators.covariance import Covariance
+from fitline.estimators.result import Result, finite_or_null
 from fitline.fields import Fields
-from fitline.inference.auc import Auc
-from fitline.inference.estimates import Covariance
-from fitline.inference.linear import DegreeTrial
-from fitline.models.fit import Fit
-from fitline.models.linear import LinearFit
-from fitline.models.logistic import LogisticFit
-from fitline.moments.saved import design_document, moments_document, read_design, read_moments
-from fitline.moments.solution import Solution
+from fitline.moments.saved import design_document, read_design
 from fitline.output import path_text, whole_file
 
 VERSION = 2
 MAX_BYTES = 1 << 30
 
+# For each `Result.MODEL`, its module under `estimators` and its class. A module is imported only when needed.
+MODELS = {
+    "linear": ("linear", "LinearResult"),
+    "logistic": ("glm.logistic", "LogisticResult"),
+}
 
-def save(fit: Fit, path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
+
+def save(result: Result, path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
     lines = (
-        f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in to_document(fit).items()
+        f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}"
+        for key, value in to_document(result).items()
     )
     text = "{\n" + ",\n".join(lines) + "\n}\n"
     with whole_file(path, inputs=inputs) as temporary:
         temporary.write_text(text, encoding="ascii")
 
 
-def load(path: str | os.PathLike[str]) -> LinearFit | LogisticFit:
-    """Open a saved fit. The file is only ever read as data."""
+def load(path: str | os.PathLike[str]) -> Result:
     path = path_text(path)
     try:
         with Path(path).expanduser().open("rb") as file:
@@ -59,43 +59,20 @@ def load(path: str | os.PathLike[str]) -> LinearFit | LogisticFit:
     raise ModelFileError(f"Cannot open the model {path!r}: {reason}.")
 
 
-def to_document(fit: Fit) -> dict[str, Any]:
-    solution, covariance = fit.solution, fit.chosen_covariance
-    document = {
+def to_document(result: Result) -> dict[str, Any]:
+    return {
         "format": "fitline",
         "version": VERSION,
-        "model": fit.MODEL,
-        **design_document(fit.design),
-        "named": fit.named,
-        "coefficients": dict(zip(fit.names, map(_finite, fit.coef.tolist()), strict=True)),
-        "ridge": None,
-        "covariance": None,
+        "model": result.MODEL,
+        **design_document(result.design),
+        "named": result.named,
+        "coefficients": dict(zip(result.names, map(finite_or_null, result.coef.tolist()), strict=True)),
+        "covariance": result.robust and _covariance_document(result.robust),
+        **result.document(),
     }
-    if isinstance(solution, RidgeSolution):
-        document["ridge"] = {"penalty": solution.penalty, "auto": solution.asked == "auto"}
-    elif covariance is not None and covariance.label != "classical":
-        spread = covariance.spread.tolist() if isinstance(covariance.spread, np.ndarray) else None
-        document["covariance"] = {
-            "label": covariance.label,
-            "df": covariance.df,
-            "lags": covariance.lags,
-            "notes": list(covariance.notes),
-            "spread": spread,
-        }
-    if isinstance(fit, LinearFit):
-        document["degree_trials"] = [trial._asdict() for trial in fit.degree_trials]
-    if isinstance(fit, LogisticFit):
-        document["logistic"] = {
-            "deviance": fit.deviance,
-            "firth": fit.converged.firth,
-            "auc": _finite(fit.auc),
-            "auc_error": _finite(fit.auc_error),
-            "data": moments_document(fit.converged.data),
-        }
-    return document | {"moments": moments_document(solution.moments)}
 
 
-def from_document(document: Any) -> LinearFit | LogisticFit:
+def from_document(document: Any) -> Result:
     if not isinstance(document, dict) or document.get("format") != "fitline":
         raise ModelFileError("it is not a saved fitline model. Make one with save() or --save")
     fields = Fields(document)
@@ -103,55 +80,44 @@ def from_document(document: Any) -> LinearFit | LogisticFit:
         raise ModelFileError(
             f"it has format {version}, and this fitline reads up to {VERSION}. Upgrade fitline"
         )
+    module, name = MODELS[fields.choice("model", *MODELS)]
+    model: type[Result] = getattr(import_module(f"fitline.estimators.{module}"), name)
     with np.errstate(all="ignore"):
-        solution = _read_solution(fields)
-    named = fields.get("named", bool)
-    covariance = (
-        _read_covariance(fields.part("covariance"), solution.rank) if fields.has("covariance") else None
-    )
-    if fields.choice("model", LinearFit.MODEL, LogisticFit.MODEL) == LinearFit.MODEL:
-        trials = (
-            DegreeTrial(part.count("degree"), part.number("loo_rmse"))
-            for part in fields.parts("degree_trials")
-        )
-        return LinearFit(solution, None, named, covariance, tuple(trials))
-    own = fields.part("logistic")
-    data = read_moments(own.part("data"), solution.moments.design)
-    own.require(data.levels == solution.moments.levels, "data", "have the model's levels")
-    converged = Converged(solution, data, own.number("deviance", 0.0), own.get("firth", bool))
-    auc = Auc(own.number_or("auc", math.nan), own.number_or("auc_error", math.nan))
-    return LogisticFit(converged, None, named, covariance, auc)
+        result = model.from_document(fields, read_design(fields))
+        _require_same_coefficients(result, fields)
+    result.named = fields.get("named", bool)
+    if not fields.has("covariance"):
+        return result
+    fields.require(result.classical is not None, "covariance", "be null for a fit with no standard errors")
+    return result.with_robust(_read_covariance(fields.part("covariance"), len(result.loadings)))
 
 
-def _read_solution(fields: Fields) -> Solution:
-    moments = read_moments(fields.part("moments"), read_design(fields))
-    if fields.has("ridge"):
-        ridge = fields.part("ridge")
-        solution: Solution = RidgeSolution(
-            moments, ridge.number("penalty", 0.0), auto=ridge.get("auto", bool)
-        )
-    else:
-        solution = Solution(moments)
-    # The coefficients are saved for people to read, and solving for them again shows up a damaged file.
-    stored = fields.part("coefficients")
-    agree = list(fields.get("coefficients", dict)) == list(solution.selection.names) and solution.rank > 0
+def _require_same_coefficients(result: Result, fields: Fields) -> None:
+    """The coefficients are saved for people to read, and working them out again shows up a damaged file."""
+    stored, coef = fields.part("coefficients"), result.coef
+    agree = list(fields.get("coefficients", dict)) == result.names and not np.isnan(coef).all()
     if agree:
-        expected = [
-            stored.number(name) if stored.has(name) else math.nan for name in solution.selection.names
-        ]
-        leeway = max(1e-9, 10 * solution.error) * np.fmax(np.abs(solution.coef), solution.stderr)
-        missed = np.abs(solution.coef - expected) > leeway
-        agree = not missed.any() and (np.isnan(expected) == ~np.isfinite(solution.coef)).all()
+        expected = [stored.number(name) if stored.has(name) else math.nan for name in result.names]
+        leeway = max(1e-9, 10.0 ** (1 - result.digits)) * np.fmax(np.abs(coef), result.stderr)
+        agree = (
+            not (np.abs(coef - expected) > leeway).any() and (np.isnan(expected) == ~np.isfinite(coef)).all()
+        )
     fields.require(agree, "coefficients", "follow from the moments, so the file has been edited or damaged")
-    return solution
 
 
-def _read_covariance(fields: Fields, rank: int) -> Covariance:
-    spread = fields.numbers("spread", (rank, rank)) if fields.has("spread") else math.nan
+def _covariance_document(robust: Covariance) -> dict[str, Any]:
+    matrix = robust.matrix.tolist() if isinstance(robust.matrix, np.ndarray) else None
+    return {
+        "label": robust.label,
+        "df": robust.df,
+        "lags": robust.lags,
+        "notes": list(robust.notes),
+        "spread": matrix,
+    }
+
+
+def _read_covariance(fields: Fields, size: int) -> Covariance:
+    matrix = fields.numbers("spread", (size, size)) if fields.has("spread") else math.nan
     lags = fields.count("lags") if fields.has("lags") else None
     label = fields.choice("label", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
-    return Covariance(label, spread, fields.count("df"), fields.texts("notes"), lags)
-
-
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+    return Covariance(label, matrix, fields.count("df"), fields.texts("notes"), lags)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitline.errors import DataError
-from fitline.inference.distributions import critical_t
+from fitline.estimators.distributions import critical_t
 from fitline.kernels.vector import Array
 from fitline.show.figures import BLUE, COLOURS, GREY, label, legend, new_axes, short, show_dates
 from fitline.show.scatter import key

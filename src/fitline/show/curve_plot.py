@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitline.errors import FitlineError
-from fitline.estimators.glm.logistic import LogisticResults
-from fitline.inference.estimates import Estimates
-from fitline.inference.prediction import IntervalKind, Intervals, Predictions
+from fitline.estimators.result import IntervalKind, Result
+from fitline.inference.prediction import Intervals, Predictions
 from fitline.kernels.vector import Array
 from fitline.line.deming import deming
 from fitline.line.straight import figures_of
@@ -39,25 +38,20 @@ MOST_LINES = 100
 MOST_TICKS = 40
 
 
-def interval_kinds(fit: Estimates) -> list[IntervalKind]:
+def interval_kinds(fit: Result) -> list[IntervalKind]:
     """The intervals that need nothing but the predictors, the narrowest first."""
-    if not fit.covariance.df > 0:
+    if not fit.df_tests > 0:
         return []
-    is_known = "prediction" in fit.INTERVAL_KINDS and fit.design.weights is None
+    is_known = "prediction" in fit.interval_kinds and fit.design.weights is None
     return ["confidence", "prediction"] if is_known else ["confidence"]
 
 
-def widest_predictions(fit: Estimates, level: float) -> Predictions:
+def widest_predictions(fit: Result, level: float) -> Predictions:
     kinds = interval_kinds(fit)
     return Intervals(fit, kinds[-1], level) if kinds else Predictions(fit)
 
 
-def response_label(fit: Estimates) -> str:
-    name = fit.design.response.text
-    return f"probability that {name} = {fit.classes[1]}" if isinstance(fit, LogisticResults) else name
-
-
-def _title(fit: Estimates) -> str:
+def _title(fit: Result) -> str:
     """The equation, broken only between terms."""
     terms = (term.replace(" ", "\0") for term in re.split(r" (?=[+-] )", printable(equation(fit))))
     return textwrap.fill(" ".join(terms), 76, max_lines=3, placeholder=" …", break_on_hyphens=False).replace(
@@ -105,7 +99,7 @@ class CurvePlot:
             self._draw_deming(ax, self._options.deming)
         self._draw_marks(ax)
         name = axis.text if axis else design.plan.factors[0].name
-        figures.label(ax, name, response_label(self._fit), _title(self._fit))
+        figures.label(ax, name, self._fit.labels.mean, _title(self._fit))
         for side, variable in ((ax.xaxis, axis), (ax.yaxis, design.response)):
             if variable is not None and design.is_date(variable):
                 figures.show_dates(side)
@@ -127,7 +121,7 @@ class CurvePlot:
             self._entries.append(draw_cloud(ax, cloud))
         for group in range(len(self._curves.levels) * has_levels):
             draw_points(ax, points.where(points.groups == group), points, COLOURS[group], MARKERS[group])
-        if isinstance(self._fit, LogisticResults) and not self._curves.levels:
+        if self._fit.is_binary and not self._curves.levels:
             self._entries.append(draw_shares(ax, points))
 
     def _draw_curves(self, ax: Axes, both: bool) -> None:

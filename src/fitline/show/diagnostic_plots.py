@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fitline.estimators.glm.logistic import LogisticResults
+from fitline.estimators.result import Result
 from fitline.inference.diagnostics import PinnedRows
-from fitline.inference.estimates import Estimates
-from fitline.inference.fitted_rows import FittedRows
+from fitline.moments.fitted_rows import FittedRows
 from fitline.show.figures import BLUE, GREY, INK, VERMILION, axes_for, label, legend, short, show_dates
 from fitline.show.plot_data.binned_scatter import Cloud, Points
 from fitline.show.plot_data.residuals import NamedRow, normal_quantiles, residual_plot_data, trend
@@ -24,13 +23,12 @@ if TYPE_CHECKING:
 TITLES = ("Residuals vs fitted", "Q-Q residuals", "Scale-location", "Residuals vs leverage")
 
 
-def plot_diagnostics(fit: Estimates, rows: FittedRows, given: Any = None) -> NDArray[Any]:
+def plot_diagnostics(fit: Result, rows: FittedRows, given: Any = None) -> NDArray[Any]:
     data = residual_plot_data(fit, rows)
     axes = axes_for(given, 4, 2)
-    is_logistic = isinstance(fit, LogisticResults)
-    fitted = "fitted log odds" if is_logistic else f"fitted {short(fit.design.response.text, 30)}"
-    residual = "Pearson residual" if is_logistic else "residual"
-    is_weighted = fit.design.weights is not None and not is_logistic
+    influence = fit.influence()
+    fitted, residual = short(fit.labels.fitted, 37), influence.RESIDUAL
+    is_weighted = fit.design.weights is not None and residual == "residual"
     names = [
         (fitted, "weighted residual" if is_weighted else residual),
         (fitted, f"√|standardized {residual}|"),
@@ -51,18 +49,18 @@ def plot_diagnostics(fit: Estimates, rows: FittedRows, given: Any = None) -> NDA
     axes[2].set_ylim(bottom=0)
     axes[3].locator_params(axis="x", nbins=5)
     entries = _draw_pinned(axes[3], data.pinned) if data.pinned.n else []
-    if entries := _draw_cooks(axes[3], fit.solution.rank) + entries:
+    if entries := _draw_cooks(axes[3], round(fit.n - fit.df_resid)) + entries:
         legend(axes[3], entries)
-    _draw_quantiles(axes[1], data.scatters[3], is_logistic)
+    _draw_quantiles(axes[1], data.scatters[3], influence.IS_HALF_NORMAL)
     return axes
 
 
-def _draw_quantiles(ax: Axes, scatter: Cloud, is_logistic: bool) -> None:
-    x, y = normal_quantiles(scatter, half=is_logistic)
+def _draw_quantiles(ax: Axes, scatter: Cloud, is_half: bool) -> None:
+    x, y = normal_quantiles(scatter, half=is_half)
     points = Points(x, y, np.ones(len(x)), np.zeros(len(x)))
     draw_points(ax, points, points)
     ax.plot(x[[0, -1]], x[[0, -1]], color=BLUE, linewidth=1.2, linestyle="--", zorder=4)
-    if is_logistic:
+    if is_half:
         label(ax, "half-normal quantile", "|standardized deviance residual|", TITLES[1])
     else:
         label(ax, "normal quantile", "standardized residual", TITLES[1])

@@ -9,18 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from fitline.inference.distributions import critical_t
-from fitline.inference.linear import LinearResults
+from fitline.estimators.distributions import critical_t
+from fitline.estimators.linear import LinearResult
 from fitline.line.straight import exact_sse, figures_of
 from fitline.moments.textbook import TWO, as_float, root
 from fitline.show.plot_data.binned_scatter import Cloud
 from fitline.show.plot_data.curves import Curves
-from fitline.show.summary import equation_digits
 
 MOST_POINTS = 400
 
 
-def explorer_values(fit: LinearResults, cloud: Cloud | None, level: float) -> dict[str, Any] | None:
+def explorer_values(fit: LinearResult, cloud: Cloud | None, level: float) -> dict[str, Any] | None:
     """None if y does not vary, or its squares are beyond float64."""
     line, design = figures_of(fit), fit.design
     mse_unit = as_float(line.var_y * line.total / fit.n)
@@ -41,7 +40,7 @@ def explorer_values(fit: LinearResults, cloud: Cloud | None, level: float) -> di
         "r": fit.r,
         "floor": float(exact_sse(fit) / line.total / line.var_y),
         "mseUnit": mse_unit,
-        "digits": equation_digits(fit),
+        "digits": fit.shown_digits,
         "span": list(span),
         "spanIsKnown": fit.solution.moments.has_ranges,
         "points": points,
@@ -50,9 +49,9 @@ def explorer_values(fit: LinearResults, cloud: Cloud | None, level: float) -> di
     }
 
 
-def _band(fit: LinearResults, level: float, scaled_variance: float) -> dict[str, Any] | None:
+def _band(fit: LinearResult, level: float, scaled_variance: float) -> dict[str, Any] | None:
     """The square of the interval's half-width, as a quadratic in x."""
-    if not fit.covariance.df > 0:
+    if fit.covariance is None or not fit.df_tests > 0 or fit.covariance.blind is not None:
         return None
     solution, is_weighted = fit.solution, fit.design.weights is not None
     unit = critical_t(level, fit.covariance.df) ** 2 / scaled_variance

@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from fitline.inference.estimates import Estimates
-from fitline.inference.linear import LinearResults
+from fitline.estimators.result import Result
 from fitline.show import summary
 
 if TYPE_CHECKING:
@@ -30,19 +29,18 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
 
 
-def summary_values(fit: Estimates, level: float = 0.95) -> dict[str, Any]:
+def summary_values(fit: Result, level: float = 0.95) -> dict[str, Any]:
     """What the printed summary holds, for a template."""
     header, *rows = summary.term_table(fit, level)
-    has_trials = isinstance(fit, LinearResults) and fit.degree_trials
     return {
         "equation": summary.equation(fit),
         "terms": [header, *rows[: summary.TERMS_IN_TABLE]],
         "n_more_terms": max(len(rows) - summary.TERMS_IN_TABLE, 0),
         "statistics": [summary.stated(statistic) for line in summary.statistics(fit) for statistic in line],
-        "degrees": summary.degree_table(fit) if has_trials else [],  # type: ignore[arg-type]
+        "tables": summary.other_tables(fit),
         "notes": fit.notes,
     }
 
 
-def summary_html(fit: Estimates) -> str:
+def summary_html(fit: Result) -> str:
     return render("notebook.html", summary=summary_values(fit))

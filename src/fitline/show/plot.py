@@ -7,14 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitline.errors import FitlineError
-from fitline.estimators.glm.logistic import LogisticResults, probability
-from fitline.inference.estimates import Estimates
-from fitline.inference.fitted_rows import FittedRows
+from fitline.estimators.result import Result
 from fitline.line.straight import require_line
-from fitline.show.curve_plot import CurvePlot, draw_residuals, draw_shares, response_label
+from fitline.moments.fitted_rows import FittedRows
+from fitline.show.curve_plot import CurvePlot, draw_residuals, draw_shares
 from fitline.show.figures import BLUE, axes_for, label, legend, short
 from fitline.show.plot_data.binned_scatter import Cloud
-from fitline.show.plot_data.curves import CURVE_POINTS, Curves, added_variables, against_fitted
+from fitline.show.plot_data.curves import (
+    CURVE_POINTS,
+    Curves,
+    added_variables,
+    against_fitted,
+    has_added_variables,
+)
 from fitline.show.plot_options import PlotOptions
 from fitline.show.scatter import draw_cloud
 from fitline.show.text import number
@@ -26,7 +31,7 @@ if TYPE_CHECKING:
 MOST_PANELS = 12
 
 
-def plot(fit: Estimates, rows: FittedRows | None, ax: Any, options: PlotOptions) -> Axes | NDArray[Any]:
+def plot(fit: Result, rows: FittedRows | None, ax: Any, options: PlotOptions) -> Axes | NDArray[Any]:
     curves, residuals = Curves.of(fit), options.residuals
     if not fit.design.plan.predictor_columns:
         raise FitlineError(f"{fit.formula!r} has no predictor to plot against.")
@@ -55,23 +60,23 @@ def plot(fit: Estimates, rows: FittedRows | None, ax: Any, options: PlotOptions)
     return axes
 
 
-def panel_columns(fit: Estimates) -> list[int]:
+def panel_columns(fit: Result) -> list[int]:
     """The columns that get added-variable panels, which hold only for plain least squares."""
-    if isinstance(fit, LogisticResults) or fit.covariance.label == "ridge" or Curves.of(fit):
+    if not has_added_variables(fit) or Curves.of(fit):
         return []
-    kept = np.flatnonzero(fit.solution.kept)[int(fit.design.plan.intercept) :]
+    kept = np.flatnonzero(~np.isnan(fit.coef))[int(fit.design.plan.intercept) :]
     return sorted(kept[np.argsort(-np.abs(fit.t[kept]), kind="stable")[:MOST_PANELS]].tolist())
 
 
-def panels_caption(fit: Estimates) -> str:
-    count = fit.solution.rank - fit.design.plan.intercept
+def panels_caption(fit: Result) -> str:
+    count = np.count_nonzero(~np.isnan(fit.coef)) - fit.design.plan.intercept
     which = (
         f"The {MOST_PANELS} terms of {count:,} with the largest |t|" if count > MOST_PANELS else "Each term"
     )
     return f"{which}, with the other terms taken out of both axes"
 
 
-def _draw_added_variable(ax: Axes, fit: Estimates, column: int, cloud: Cloud, residuals: bool) -> None:
+def _draw_added_variable(ax: Axes, fit: Result, column: int, cloud: Cloud, residuals: bool) -> None:
     slope, ends = fit.coef[column], np.array([cloud.least[0], cloud.most[0]])
     draw_cloud(ax, cloud)
     ax.plot(ends, slope * ends, color=BLUE, linewidth=2, zorder=4)
@@ -82,20 +87,18 @@ def _draw_added_variable(ax: Axes, fit: Estimates, column: int, cloud: Cloud, re
     label(ax, x, y, f"slope {number(slope)}{error}")
 
 
-def _plot_against_fitted(fit: Estimates, cloud: Cloud, given: Any, residuals: bool) -> Axes:
+def _plot_against_fitted(fit: Result, cloud: Cloud, given: Any, residuals: bool) -> Axes:
     ax: Axes = axes_for(given, 1)[0]
-    is_logistic = isinstance(fit, LogisticResults)
-    expected = probability if is_logistic else np.array
+    expected = fit.inverse_link or np.array
     grid = np.linspace(cloud.least[0], cloud.most[0], CURVE_POINTS)
     entries = [
         draw_cloud(ax, cloud),
         (*ax.plot(grid, expected(grid), color=BLUE, linewidth=2, zorder=4), "fitted"),
     ]
-    if is_logistic:
+    if fit.is_binary:
         entries.append(draw_shares(ax, cloud.points()))
     if residuals:
         entries.append(draw_residuals(ax, cloud, lambda points: (points.x, expected(points.x)), BLUE))
-    x = "fitted log odds" if is_logistic else f"fitted {fit.design.response.text}"
-    label(ax, x, response_label(fit), short(fit.formula, 80))
+    label(ax, fit.labels.fitted, fit.labels.mean, short(fit.formula, 80))
     legend(ax, entries)  # type: ignore[arg-type]
     return ax

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fitline.inference.distributions import critical_t
+from fitline.estimators.distributions import critical_t
 from fitline.sources import Source
 
 

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fitline.errors import DataError, FitlineError
+from fitline.errors import DataError, FitlineError, Unsupported
+from fitline.estimators.result import Result
 from fitline.inference.checks import check
-from fitline.inference.estimates import Estimates
-from fitline.inference.fitted_rows import FittedRows
-from fitline.inference.linear import LinearResults
 from fitline.line.deming import deming
-from fitline.line.straight import figures_of, is_plain_line, require_line
+from fitline.line.straight import figures_of, plain_line, require_line
+from fitline.moments.fitted_rows import FittedRows
 from fitline.moments.rows import as_floats
 from fitline.moments.textbook import as_float
 from fitline.output import whole_file
@@ -56,24 +55,25 @@ class Picture(NamedTuple):
 
 
 def write_report(
-    fit: Estimates, rows: FittedRows | None, path: str | os.PathLike[str], options: PlotOptions
+    fit: Result, rows: FittedRows | None, path: str | os.PathLike[str], options: PlotOptions
 ) -> None:
-    own_source = getattr(fit, "source", None)
-    inputs = [file for source in (own_source, rows and rows.source) if source for file in source.paths]
+    inputs = [file for source in (fit.source, rows and rows.source) if source for file in source.paths]
     with whole_file(path, inputs=inputs) as target, figures.headless():
         target.write_text(_page(fit, rows, options), encoding="utf-8", errors="replace")
 
 
-def _page(fit: Estimates, rows: FittedRows | None, options: PlotOptions) -> str:
+def _page(fit: Result, rows: FittedRows | None, options: PlotOptions) -> str:
     curves, omitted = Curves.of(fit), []
     cloud = curves.cloud(rows) if curves and rows else None
 
     def part(name: str, make: Callable[[], T]) -> T | None:
-        """A part that this fit cannot have is left out, and the page says why."""
+        """A part that this fit cannot have is left out. The page says why, unless no fit of its kind has it."""
         try:
             return make()
         except DataError:
             raise
+        except Unsupported:
+            return None
         except FitlineError as reason:
             omitted.append(f"{name}: {reason}")
             return None
@@ -86,10 +86,9 @@ def _page(fit: Estimates, rows: FittedRows | None, options: PlotOptions) -> str:
         omitted.append("The points, checks and diagnostic plots need the rows, which were not at hand.")
     else:
         page["diagnostics"] = part("The diagnostic plots", lambda: _diagnostics(fit, rows))
-    if isinstance(fit, LinearResults):
-        page["checks"] = rows and part("The checks", lambda: check(fit, rows))
-        page["steps"] = part("The worked steps", lambda: explain(fit, rows).steps)
-        page["explorer"] = explorer_values(fit, cloud, options.level) if is_plain_line(fit) else None
+    page["checks"] = rows and part("The checks", lambda: check(fit, rows))
+    page["steps"] = part("The worked steps", lambda: explain(fit, rows).steps)
+    page["explorer"] = (line := plain_line(fit)) and explorer_values(line, cloud, options.level)
     return render(
         "report.html",
         **page,
@@ -119,7 +118,7 @@ def _other_lines(fit: Any, options: PlotOptions) -> Iterator[str]:
         yield f"Deming's line, for var({own.y} error) / var({own.x} error) = {own.ratio:g}, is {equation}."
 
 
-def _predictions(fit: Estimates, at: Source, level: float) -> list[list[str]]:
+def _predictions(fit: Result, at: Source, level: float) -> list[list[str]]:
     """The header, and a row for each point."""
     predictions = widest_predictions(fit, level)
     reading, kinds = predictions.reading(at), interval_kinds(fit)
@@ -145,7 +144,7 @@ def _cells(column: Column) -> list[str]:
 
 
 def _pictures(
-    fit: Estimates, rows: FittedRows | None, curves: Curves | None, cloud: Cloud | None, options: PlotOptions
+    fit: Result, rows: FittedRows | None, curves: Curves | None, cloud: Cloud | None, options: PlotOptions
 ) -> list[Picture]:
     if columns := panel_columns(fit):
         axes = _panels(len(columns))
@@ -162,7 +161,7 @@ def _pictures(
     return [_picture(ax, f"{ax.get_ylabel()} against {ax.get_xlabel()}, with the fit")]
 
 
-def _diagnostics(fit: Estimates, rows: FittedRows) -> list[Picture]:
+def _diagnostics(fit: Result, rows: FittedRows) -> list[Picture]:
     return list(map(_picture, plot_diagnostics(fit, rows, _panels(len(TITLES))), TITLES))
 
 

@@ -6,21 +6,17 @@ import math
 
 import numpy as np
 
-from fitline.estimators.glm.logistic import LogisticResults
-from fitline.inference.estimates import Estimates
-from fitline.inference.linear import LinearResults
+from fitline.estimators.result import Result
 from fitline.line.straight import is_line
 from fitline.show.text import number
 
 
-def in_words(fit: Estimates, level: float) -> str:
-    if isinstance(fit, LogisticResults):
-        return f"{_odds(fit, level)} {_ranking(fit)}".strip()
-    assert isinstance(fit, LinearResults)
-    return f"{_effect(fit, level)} {_closeness(fit)}".strip()
+def in_words(fit: Result, level: float) -> str:
+    effect = _ratio(fit, level) if fit.labels.ratio else _effect(fit, level)
+    return f"{effect} {_closeness(fit)} {_ranking(fit)}".strip().replace("  ", " ")
 
 
-def _step(fit: Estimates) -> str:
+def _step(fit: Result) -> str:
     x = fit.design.variables[0]
     return f"for each day later in {x.text}" if fit.design.is_date(x) else f"for each unit more of {x.text}"
 
@@ -32,7 +28,7 @@ def _doubt(level: float, lower: float, upper: float, neutral: float, digits: int
     return f" ({100 * level:g}% interval: {number(lower, digits)} to {number(upper, digits)}).{unclear}"
 
 
-def _reading(fit: Estimates, what: str) -> str:
+def _reading(fit: Result, what: str) -> str:
     """How to read the coefficients of anything but a line."""
     plan = fit.design.plan
     if not plan.predictor_columns:
@@ -51,7 +47,7 @@ def _reading(fit: Estimates, what: str) -> str:
     )
 
 
-def _effect(fit: LinearResults, level: float) -> str:
+def _effect(fit: Result, level: float) -> str:
     y = fit.design.response.text
     if not is_line(fit.design):
         return _reading(fit, f"expected {y}")
@@ -65,26 +61,26 @@ def _effect(fit: LinearResults, level: float) -> str:
     return f"On average, {y} is {change} {_step(fit)}{_doubt(level, lower, upper, 0)}"
 
 
-def _closeness(fit: LinearResults) -> str:
-    if not (fit.sigma > 0 and fit.design.plan.intercept):
+def _closeness(fit: Result) -> str:
+    r2, sigma = (fit.statistics().get(name, math.nan) for name in ("r2", "sigma"))
+    if not (sigma > 0 and r2 >= 0 and fit.design.plan.intercept) or fit.is_exact:
         return ""
-    share = "over 99.9%" if fit.r2 > 0.999 else f"{fit.r2:.1%}"
-    miss = f", and typically misses by {number(fit.sigma, 3)}" * (fit.design.weights is None)
+    share = "over 99.9%" if r2 > 0.999 else f"{r2:.1%}"
+    miss = f", and typically misses by {number(sigma, 3)}" * (fit.design.weights is None)
     return f"The fit accounts for {share} of the variation in {fit.design.response.text}{miss}."
 
 
-def _odds(fit: LogisticResults, level: float) -> str:
-    event = f"{fit.design.response.text} is {fit.classes[1]}"
+def _ratio(fit: Result, level: float) -> str:
     if not is_line(fit.design):
-        return _reading(fit, f"log odds that {event}")
+        return _reading(fit, fit.labels.predictor)
     with np.errstate(over="ignore"):
         ratio, lower, upper = np.exp([fit.slope, *fit.conf_int(level)[-1]]).tolist()
     digits = min(3 - int(math.log10(abs(fit.slope))), 15) if 0 < abs(fit.slope) < 0.01 else 4
     doubt = _doubt(level, lower, upper, 1, digits)
-    return f"The odds that {event} are multiplied by {number(ratio, digits)} {_step(fit)}{doubt}"
+    return f"{fit.labels.multiplied} multiplied by {number(ratio, digits)} {_step(fit)}{doubt}"
 
 
-def _ranking(fit: LogisticResults) -> str:
-    if math.isnan(fit.auc):
+def _ranking(fit: Result) -> str:
+    if math.isnan(auc := fit.statistics().get("auc", math.nan)):
         return ""
-    return f"Given one row of each outcome, the fit ranks them the right way round {fit.auc:.0%} of the time."
+    return f"Given one row of each outcome, the fit ranks them the right way round {auc:.0%} of the time."

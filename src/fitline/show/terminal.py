@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Protocol
-
 import numpy as np
 
-from fitline.inference.estimates import Estimates
-from fitline.inference.fitted_rows import FittedRows
+from fitline.estimators.result import Result
 from fitline.inference.prediction import Predictions
 from fitline.kernels.vector import Array
 from fitline.show.figures import short
 from fitline.show.plot_data.curves import Curves
 from fitline.show.text import number, width_of
-from fitline.sources import Source
 
 # A braille character is two dots wide and four high; each dot is a bit of its code point.
 BRAILLE, DOT_BITS = 0x2800, np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
@@ -22,15 +18,8 @@ MOST_CURVES = 8
 SMALLEST = 10, 3
 
 
-class HoldsRows(Protocol):
-    source: Source | None
-
-    def rows(self) -> FittedRows: ...
-
-
-def scatter(fit: HoldsRows, width: int, height: int) -> list[str] | None:
+def scatter(fit: Result, width: int, height: int) -> list[str] | None:
     """`height` lines, none wider than `width`; None without one numeric predictor, the rows, or room."""
-    assert isinstance(fit, Estimates)
     curves = Curves.of(fit)
     if fit.source is None or curves is None or curves.axis is None or len(curves.levels) > MOST_CURVES:
         return None

@@ -84,3 +84,29 @@ def _bernoulli_start(y: Real) -> Real:
 BERNOULLI = Family(
     "bernoulli", LOGIT, _bernoulli_variance, _bernoulli_deviance, _bernoulli_start, canonical=LOGIT
 )
+
+
+def _log(mu: Real) -> Real:
+    return np.log(mu)
+
+
+def _exp(eta: Real) -> Real:
+    return np.exp(eta)
+
+
+LOG = Link("log", _log, _exp, _exp, limit=200.0)
+
+
+def _poisson_variance(mu: Real, _: Real, __: Real) -> Real:
+    return mu
+
+
+def _poisson_deviance(y: Real, mu: Real, _: Real, __: Real) -> Real:
+    return 2.0 * (y * np.log(np.where(y > 0.0, y / mu, 1.0)) - (y - mu))
+
+
+def _poisson_start(y: Real) -> Real:
+    return y + 0.1
+
+
+POISSON = Family("poisson", LOG, _poisson_variance, _poisson_deviance, _poisson_start, canonical=LOG)

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from fitline.estimators import least_squares
-from fitline.estimators.glm.families import Family, Link
 from fitline.estimators.glm.irls import TOLERANCE, Start, Trial, irls
 from fitline.estimators.glm.model import Model
 from fitline.estimators.glm.steps import Coefficients, WeightedLeastSquares
 from fitline.kernels.vector import Array
-from fitline.moments import projection
 from fitline.moments.design import Design
 from fitline.moments.merging import merge
-from fitline.moments.projection import Projection
 from fitline.moments.reading import Reading, require_rereadable, rows_at_a_time
 from fitline.moments.rows import Rows
 from fitline.moments.solution import Solution
@@ -32,25 +28,7 @@ class Converged:
     deviance: float  # without any penalty
     null_deviance: float  # with only the intercept, if there is one, and the offset
     model: Model
-    firth: bool = False
     n_steps: int = 0  # not saved
-
-    @property
-    def family(self) -> Family:
-        return self.model.family
-
-    @property
-    def link(self) -> Link:
-        return self.model.link
-
-    @property
-    def total_weight(self) -> float:
-        return self.data.total_weight
-
-    def working_rows(self) -> Callable[[Rows], Rows]:
-        """Turns rows as read into those of the weighted fit that the estimates solve."""
-        project, model = Projection(self.solution, projection.fitted(self.solution)), self.model
-        return lambda rows: model.reweight(rows, project(rows)[0])[0]
 
 
 def glm(source: Source, design: Design, model: Model) -> Converged:

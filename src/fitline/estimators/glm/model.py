@@ -38,15 +38,26 @@ class Model:
 
         `fitted` is the linear predictor without the offset.
         """
+        weights = 1.0 if rows.weights is None else rows.weights
+        counts = 1.0 if rows.counts is None else rows.counts
+        y, offsets = rows.variables[-1].values, self.offsets(rows)
+        working_weights, working_response, deviance = self.working(fitted, y, weights, counts, offsets)
+        return rows.reweighted(working_weights, working_response), deviance
+
+    def working(
+        self,
+        fitted: Array,
+        y: Array,
+        weights: Array | float,
+        counts: Array | float = 1.0,
+        offsets: Array | float = 0.0,
+    ) -> tuple[Array, Array, float]:
+        """The working weights, the working response and the deviance, from plain arrays."""
         family = self.family
         formula = _working_formula(
             self.link, family.variance, family.deviance, self.link is family.canonical, family.compiles
         )
-        weights = 1.0 if rows.weights is None else rows.weights
-        counts = 1.0 if rows.counts is None else rows.counts
-        values = fitted, self.offsets(rows), rows.variables[-1].values, weights, counts
-        working_weights, working_response, deviance = formula(values, family.parameter)
-        return rows.reweighted(working_weights, working_response), deviance
+        return formula((fitted, offsets, y, weights, counts), family.parameter)
 
     def first_guess(self, rows: Rows) -> Rows:
         """The working rows where each mean is about its own response."""

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline.errors import DataError, FitlineError
+from fitline.estimators.linear import LinearResult, require_least_squares
+from fitline.estimators.result import Result
 from fitline.formula import Expression
-from fitline.inference.estimates import Estimates
-from fitline.inference.fitted_rows import FittedRows
 from fitline.kernels import matrices
 from fitline.kernels.vector import Array
 from fitline.line.straight import figures_of
 from fitline.moments import projection
+from fitline.moments.fitted_rows import FittedRows
 from fitline.moments.layout import Block
 from fitline.moments.projection import Combination, Projection
 from fitline.moments.rows import Rows, as_floats, prepare
@@ -55,11 +56,11 @@ class Curves:
     variables are made from. With a factor alone, it is the level's place.
     """
 
-    fit: Estimates
+    fit: Result
     axis: Expression | None
 
     @staticmethod
-    def of(fit: Estimates) -> Curves | None:
+    def of(fit: Result) -> Curves | None:
         plan = fit.design.plan
         columns = {column for variable in plan.variables for column in variable.columns}
         if len(plan.factors) > 1 or any(factor.expression.columns[0] in columns for factor in plan.factors):
@@ -73,7 +74,7 @@ class Curves:
     @property
     def levels(self) -> tuple[Level, ...]:
         """The baseline first; none without a factor."""
-        return next(iter(self.fit.solution.selection.levels), ())
+        return next(iter(self.fit.levels), ())
 
     def groups(self, rows: Rows) -> Array | None:
         """The place of each row's level."""
@@ -100,7 +101,7 @@ class Curves:
 
     def span(self, cloud: Cloud | None) -> tuple[float, float]:
         """The stretch of the axis that the rows cover."""
-        moments, variables = self.fit.solution.moments, self.fit.design.plan.variables
+        moments, variables = self.fit.data, self.fit.design.plan.variables
         if cloud is not None:
             return float(cloud.least[0]), float(cloud.most[0])
         if self.axis not in variables:
@@ -120,7 +121,7 @@ class Curves:
         for factor in design.plan.factors:
             codes = np.broadcast_to(groups, n_rows).astype(np.int32)
             columns[factor.expression.columns[0]] = Labels(codes, self.levels)
-        rows = prepare(design, Batch(columns, n_rows), self.fit.solution.moments.levels, response=False)
+        rows = prepare(design, Batch(columns, n_rows), self.fit.data.levels, response=False)
         return replace(rows, variables=[Numbers(positions), rows.variables[-1]]) if is_variable else rows
 
     def grid(self, least: float, most: float, count: int = CURVE_POINTS) -> Array:
@@ -132,12 +133,17 @@ class Curves:
         return grid[np.isfinite([variable.evaluate(lambda _: grid) for variable in variables]).all(axis=0)]
 
 
-def added_variables(fit: Estimates, fitted: FittedRows, columns: Sequence[int]) -> list[Cloud]:
+def has_added_variables(fit: Result) -> bool:
+    """The theorem behind them holds only for plain least squares."""
+    return isinstance(fit, LinearResult) and not fit.ridge
+
+
+def added_variables(fit: Result, fitted: FittedRows, columns: Sequence[int]) -> list[Cloud]:
     """For each column, it and the response, less what the other columns explain of them.
 
     The slope of that scatter is the column's coefficient (Frisch and Waugh 1933).
     """
-    solution, chosen = fit.solution, list(columns)
+    solution, chosen = require_least_squares(fit, "An added-variable plot").solution, list(columns)
     loadings = solution.loadings[:, chosen]
     shares = matrices.widened((loadings / (loadings**2).sum(axis=0)).T / solution.lengths)
     own_parts = Combination(
@@ -154,9 +160,10 @@ def added_variables(fit: Estimates, fitted: FittedRows, columns: Sequence[int]) 
     return gather(fitted, look)
 
 
-def against_fitted(fit: Estimates, fitted: FittedRows) -> Cloud:
+def against_fitted(fit: Result, fitted: FittedRows) -> Cloud:
     """The response against the fitted value, which for a logistic fit is the log odds."""
-    project = Projection(fit.solution, projection.fitted(fit.solution))
-    return gather(fitted, lambda rows: clouds_of(rows, [(project(rows)[0], as_floats(rows.variables[-1]))]))[
-        0
-    ]
+
+    def look(rows: Rows) -> list[Cloud]:
+        return clouds_of(rows, [(fit.linear_predictor(rows), as_floats(rows.variables[-1]))])
+
+    return gather(fitted, look)[0]

@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from fitline.estimators.glm.families import LOGIT
-from fitline.estimators.glm.logistic import probability
+from fitline.estimators.result import Result
 from fitline.inference.diagnostics import (
-    Influence,
     PinnedRows,
-    cooks_distance,
-    one_minus_leverage,
     require_residuals,
 )
-from fitline.inference.estimates import Estimates
-from fitline.inference.fitted_rows import FittedRows
-from fitline.inference.hypotheses import require_covariance
-from fitline.inference.linear import LinearResults
 from fitline.kernels.vector import Array
-from fitline.moments import projection
-from fitline.moments.projection import Projection
-from fitline.moments.rows import Rows, as_floats
+from fitline.moments.fitted_rows import FittedRows
+from fitline.moments.rows import Rows
 from fitline.show.plot_data.binned_scatter import Cloud, Points, merged
 from fitline.show.plot_data.curves import ROWS_AT_A_TIME, clouds_of, require_points
 
@@ -62,12 +52,13 @@ class ResidualPlotData:
         )
 
 
-def residual_plot_data(fit: Estimates, fitted: FittedRows) -> ResidualPlotData:
-    require_covariance(fit, "A diagnostic plot")
-    diagnose = _linear(fit) if isinstance(fit, LinearResults) else _logistic(fit)
+def residual_plot_data(fit: Result, fitted: FittedRows) -> ResidualPlotData:
+    fit.required_covariance("A diagnostic plot")
+    require_residuals(fit, "plot")
+    influence = fit.influence()
 
     def look(rows: Rows) -> ResidualPlotData:
-        row = diagnose(rows)
+        row = influence.plotted(rows)
         pairs = [
             (row.fitted, row.residual),
             (row.fitted, np.sqrt(np.abs(row.standardized))),
@@ -85,39 +76,6 @@ def residual_plot_data(fit: Estimates, fitted: FittedRows) -> ResidualPlotData:
     data = fitted.fold(look, ResidualPlotData.join, ROWS_AT_A_TIME)
     require_points(data.scatters[2])
     return data
-
-
-def _linear(fit: LinearResults) -> Callable[[Rows], RowDiagnostics]:
-    require_residuals(fit, "plot")
-    influence = Influence(fit)
-
-    def diagnose(rows: Rows) -> RowDiagnostics:
-        fitted, residual, leverage, standardized, _, cooks = influence(rows)
-        if rows.weights is not None:
-            residual *= np.sqrt(rows.weights)
-        return RowDiagnostics(fitted, residual, leverage, standardized, cooks, standardized)
-
-    return diagnose
-
-
-def _logistic(fit: Estimates) -> Callable[[Rows], RowDiagnostics]:
-    """As in R: Pearson residuals against the log odds, and absolute deviance residuals for the Q-Q plot."""
-    solution = fit.solution
-    project = Projection(solution, projection.fitted(solution), squared=projection.directions(solution))
-
-    def diagnose(rows: Rows) -> RowDiagnostics:
-        log_odds, variance = project(rows)
-        signs, weights = 2 * as_floats(rows.variables[-1]) - 1, rows.weighted(np.ones(rows.n_rows))
-        against = np.clip(-signs * log_odds, -LOGIT.limit, LOGIT.limit)
-        leverage = weights * variance * probability(against) * probability(-against)
-        share = one_minus_leverage(leverage)
-        odds = np.exp(against)
-        pearson = signs * np.sqrt(weights * odds)
-        standardized, deviance = pearson / np.sqrt(share), np.sqrt(2 * weights * np.log1p(odds) / share)
-        cooks = cooks_distance(standardized, leverage, solution.rank)
-        return RowDiagnostics(log_odds, pearson, leverage, standardized, cooks, deviance)
-
-    return diagnose
 
 
 def normal_quantiles(scatter: Cloud, *, half: bool = False) -> tuple[Array, Array]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from fitline.inference.fitted_rows import FittedRows
-from fitline.inference.linear import LinearResults
-from fitline.line.straight import is_plain_line
+from fitline.estimators.linear import require_least_squares
+from fitline.estimators.result import Result
+from fitline.line.straight import plain_line
 from fitline.line.worked_example import work
+from fitline.moments.fitted_rows import FittedRows
 from fitline.show.steps.document import Explanation
 from fitline.show.steps.general import GeneralSteps
 from fitline.show.steps.line import LineSteps
@@ -13,7 +14,8 @@ from fitline.sources import Source
 
 
 def explain(
-    fit: LinearResults, rows: FittedRows | None, at: Source | None = None, exact: bool = False
+    result: Result, rows: FittedRows | None, at: Source | None = None, exact: bool = False
 ) -> Explanation:
+    fit = require_least_squares(result, "A worked example")
     working = work(fit, rows, at, exact)
-    return Explanation(tuple((LineSteps if is_plain_line(fit) else GeneralSteps)(working).steps()))
+    return Explanation(tuple((LineSteps if plain_line(fit) else GeneralSteps)(working).steps()))

@@ -9,7 +9,6 @@ from fractions import Fraction
 from fitline.line.worked_example import WorkedPoint, WorkedRow, Working
 from fitline.show.steps.document import Block, Formulas, Name, Prose, Step, Table
 from fitline.show.steps.numerals import FEWEST_DIGITS, Numerals, decimal, digits_lost
-from fitline.show.summary import equation_digits
 
 DATA_DIGITS = 15
 
@@ -22,7 +21,7 @@ class Steps:
         self.is_weighted = bool(self.design.weight_columns)
         self.w, self.total = ("w ", "Σw") if self.is_weighted else ("", "n")
         self.short = Numerals(FEWEST_DIGITS, working.exact_coef)
-        self.fitted = Numerals(equation_digits(self.fit) + 2, working.exact_coef)
+        self.fitted = Numerals(self.fit.shown_digits + 2, working.exact_coef)
         squares = working.sums[-1][-1] if working.sums else 0
         self.sse = working.sse if working.exact_coef or working.sse > squares / 2**104 else Fraction(0)
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from fitline.inference.fitted_rows import FittedRows
 from fitline.kernels.keyed import KeyedSums
-from fitline.moments import projection
-from fitline.moments.projection import Projection
+from fitline.kernels.vector import Array
+from fitline.moments.fitted_rows import FittedRows
 from fitline.moments.reading import rows_at_a_time
 from fitline.moments.rows import Rows, as_floats
-from fitline.moments.solution import Solution
 
 # Streamed log odds are grouped on a grid of this many steps to a unit of asinh, which bounds the memory.
 GRID = 2.0**14
@@ -23,12 +22,12 @@ class Auc(NamedTuple):
     error: float  # the most that grouping can have changed it
 
 
-def area_under_curve(solution: Solution, fitted: FittedRows) -> Auc:
-    project, exact = Projection(solution, projection.fitted(solution)), fitted.source.in_memory
+def area_under_curve(log_odds_of: Callable[[Rows], Array], fitted: FittedRows) -> Auc:
+    exact = fitted.source.in_memory
 
     def tally(rows: Rows) -> KeyedSums:
         used = rows.used()
-        log_odds, outcomes = project(rows)[0, used], as_floats(rows.variables[-1])[used]
+        log_odds, outcomes = log_odds_of(rows)[used], as_floats(rows.variables[-1])[used]
         weights = rows.counted(rows.weighted(np.ones(rows.n_rows)))[used]
         keys = log_odds if exact else np.floor(np.arcsinh(log_odds) * GRID)
         return KeyedSums.of(keys, np.stack([1 - outcomes, outcomes]), weights)

@@ -4,45 +4,48 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import TypeAlias
 from unicodedata import normalize
 
 import numpy as np
 
+from fitline.moments.design import Design
 from fitline.moments.levels import LISTED, listed
 from fitline.moments.solution import Solution
 from fitline.sources import Level
 
+FittedLevels: TypeAlias = tuple[tuple[Level, ...], ...]
 
-def shared_notes(solution: Solution) -> Iterator[str]:
-    design, tally = solution.moments.design, solution.moments.tally
-    if tally.n_dropped:
-        rows = "row with a missing value was" if tally.n_dropped == 1 else "rows with missing values were"
+
+def data_notes(design: Design, n_dropped: int, levels: FittedLevels) -> Iterator[str]:
+    if n_dropped:
+        rows = "row with a missing value was" if n_dropped == 1 else "rows with missing values were"
         cause = f" (missing in {listed(design.incomplete)})" if design.incomplete else ""
-        yield f"{tally.n_dropped:,} {rows} dropped{cause}."
+        yield f"{n_dropped:,} {rows} dropped{cause}."
     yield from design.notes
-    yield from warnings_of(solution)
-    if solution.rank < len(solution.selection.names):
-        yield "A new row is predicted as NaN if its prediction would depend on which column was left out."
     with_baseline = {factor for term in design.plan.terms for factor, contrast in term.factors if contrast}
     for index in sorted(with_baseline):
-        yield f"The baseline of {design.plan.factors[index].name!r} is {solution.selection.levels[index][0]!r}."
-    for factor in design.plan.factors:
-        if factor.expression.column in design.clusters:
-            yield (
-                f"{factor.name!r} is both a term and the clusters, so each of its levels has one cluster. Do not "
-                "trust the errors or tests of its own coefficients or the intercept, or intervals of predictions."
-            )
+        yield f"The baseline of {design.plan.factors[index].name!r} is {levels[index][0]!r}."
     for variable in design.plan.variables:
         if design.is_date(variable):
             yield f"{variable.text!r} is a date: its coefficients are per day, from 1970-01-01."
         elif dates := [name for name in variable.columns if design.kind_of[name] == "date"]:
             yield f"In {variable.text}, {dates[0]!r} counts days from 1970-01-01."
+    if design.response.column is None:
+        yield f"Predictions are on the scale of {design.response.text}, and are not transformed back."
+    elif design.is_date(design.response):
+        yield f"{design.response.text!r} is a date: predictions are in days since 1970-01-01."
+    if design.counts is not None:
+        yield f"Each row stands for as many observations as {spoken(design.counts)} says, and n is their total."
 
 
-def warnings_of(solution: Solution) -> Iterator[str]:
-    """Terms that were asked for but have no coefficient, and levels that may be one."""
-    names, plan = solution.selection.names, solution.moments.design.plan
-    for factor, levels in zip(plan.factors, solution.selection.levels, strict=True):
+def spoken(column: str) -> str:
+    """A column of weights or counts, which has no name of the user's if it was given as values."""
+    return f"the {column[1:-1]} array" if column in ("(weights)", "(counts)") else repr(column)
+
+
+def level_warnings(design: Design, fitted: FittedLevels) -> Iterator[str]:
+    for factor, levels in zip(design.plan.factors, fitted, strict=True):
         if len(levels) == 1:
             yield f"{factor.name!r} has only one level, {levels[0]!r}, so its effect cannot be estimated."
         if alike := _look_alikes(levels):
@@ -50,9 +53,10 @@ def warnings_of(solution: Solution) -> Iterator[str]:
                 f"{factor.name!r} has the levels {listed(alike)}, which are fitted apart. If they are one, "
                 "spell them the same."
             )
-    if solution.rank == len(names):
-        return
-    collinear = np.flatnonzero(~solution.kept).tolist()
+
+
+def collinear_warnings(solution: Solution) -> Iterator[str]:
+    names, collinear = solution.selection.names, np.flatnonzero(~solution.kept).tolist()
     for column in collinear[:LISTED]:
         causes = solution.dependency(column)
         reason = f"is collinear with {listed(causes)}" if causes else "does not vary"

@@ -1,0 +1,28 @@
+"""The class of `Fit` that holds each model's result. Most need none of their own."""
+
+from __future__ import annotations
+
+import os
+
+from fitline.estimators.result import Result
+from fitline.models import saving
+from fitline.models.fit import Fit
+from fitline.models.linear import LinearFit
+
+
+class LogisticFit(Fit):
+    """A fit of the probability of one of two outcomes."""
+
+    deviance: float
+    null_deviance: float
+    log_loss: float
+    auc: float
+
+
+def fit_of(result: Result) -> Fit:
+    return {"linear": LinearFit, "logistic": LogisticFit}.get(result.MODEL, Fit)(result)
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Open a saved fit. The file is only ever read as data."""
+    return fit_of(saving.load(path))
