@@ -12,7 +12,6 @@ from fitline.errors import DataError
 from fitline.sources.batch import Batch, row_number
 from fitline.sources.memory.columns import Stored
 from fitline.sources.memory.frames import Table, length_of, shared_index
-from fitline.sources.partitioned import Partitioned
 from fitline.sources.schema import ColumnType
 from fitline.sources.source import Source, Wanted
 from fitline.sources.text.spelling import quoted
@@ -20,8 +19,8 @@ from fitline.sources.text.spelling import quoted
 
 def with_columns(source: Source, columns: Mapping[str, Any]) -> Source:
     """`source` with more columns, each of one value per row, or a scalar for all rows."""
-    if isinstance(source, Partitioned):
-        return source.with_columns(columns)
+    if hasattr(source, "with_columns"):  # its rows are partitioned or selected, and the columns must be too
+        return source.with_columns(columns)  # type: ignore[no-any-return]
     return _Attached(source, columns) if columns else source
 
 
