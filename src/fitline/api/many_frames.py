@@ -16,10 +16,10 @@ from fitline.errors import DataError, FitlineError, FormulaError
 from fitline.formula import match_name, parse
 from fitline.many.held_rows import Clock, Panel
 from fitline.many.key_columns import Key, own_values, taken, with_keys
-from fitline.many.keys import series_of_numbers
 from fitline.many.responses import Responses
 from fitline.many.tables import refuse_clashes
 from fitline.moments.design import Design
+from fitline.moments.keys import series_of_numbers
 from fitline.options import FitOptions
 from fitline.sources import Role, Source, from_arrays, open_source, with_columns
 from fitline.sources.memory.columns import is_instance, is_ready

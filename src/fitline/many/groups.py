@@ -19,10 +19,10 @@ from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
 from fitline.many.batched import Model, without_infinities
 from fitline.many.fits import Detail, Fits, solved
-from fitline.many.keys import numbered, places_among, united
 from fitline.many.passes import Piece, Rereading, SharedBasis, model_of
 from fitline.many.refinement import refine
 from fitline.moments.design import Design
+from fitline.moments.keys import numbered, places_among, united
 from fitline.moments.reading import CACHED_ROWS, LEAST_WORK, Reading, Recipe
 from fitline.moments.rows import Rows
 from fitline.moments.summary import data_changed

@@ -12,10 +12,10 @@ import numpy as np
 from fitline.errors import DataError
 from fitline.kernels.vector import Array
 from fitline.many.batched import Inputs, Model, made_finite, missing_marks, without_infinities
-from fitline.many.keys import Numbered, numbered, united
 from fitline.many.responses import Responses, missing_response
 from fitline.many.window_bounds import Timeline
 from fitline.moments.design import Design
+from fitline.moments.keys import Numbered, numbered, united
 from fitline.moments.merging import merge
 from fitline.moments.reading import Reading
 from fitline.moments.rows import ROUNDOFF, as_floats

@@ -12,7 +12,7 @@ import polars as pl
 from fitline.errors import DataError, FitlineError
 from fitline.formula import match_name
 from fitline.kernels.vector import Array
-from fitline.many.keys import numbered
+from fitline.moments.keys import numbered
 from fitline.sources import Labels, Numbers, Role, Source, with_columns
 from fitline.sources.memory.columns import is_instance, store
 from fitline.sources.memory.frames import Table, length_of, shared_index

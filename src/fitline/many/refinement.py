@@ -14,8 +14,8 @@ from fitline.kernels.packed import choose_bases, summaries, writable
 from fitline.kernels.vector import Array
 from fitline.many.batched import Model
 from fitline.many.fits import Detail, Fits, solved
-from fitline.many.keys import distinct_values
 from fitline.many.passes import Piece, Rereading
+from fitline.moments.keys import distinct_values
 from fitline.moments.summary import data_changed
 
 
