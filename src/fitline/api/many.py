@@ -66,11 +66,11 @@ def fit_rolling(x: Any, y: Any = None, *, data: Any = None, **options: Any) -> F
     frame = open_keyed(x, y, data, asked, by, many=many)
     rolling = Rolling.of(asked, frame.clock)
     panel = Panel.read(frame.source, frame.design, frame.key_roles, frame.clock, frame.responses.columns)
-    first_rows = rolling.first_rows(panel.rows.model, panel.timeline)
+    bounds = rolling.bounds(panel.rows.model, panel.timeline)
     keys, tables = frame.keys_by_row(panel, asked.on) if asked.keys else [], []
     for place, rows in enumerate(panel.with_each(frame.responses) if many else [panel.rows]):
-        name = [("response", taken(frame.response_names, np.full(len(first_rows), place)))] if many else []
-        columns = panel.in_input_order(roll(rows, panel.timeline, first_rows, rolling))
+        name = [("response", taken(frame.response_names, np.full(rows.inputs.n_rows, place)))] if many else []
+        columns = panel.in_input_order(roll(rows, panel.timeline, bounds, rolling))
         tables.append(result_table(frame.like, name + keys, columns, per_row=True))
     return stacked(tables) if many else tables[0]
 

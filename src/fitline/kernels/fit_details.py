@@ -17,23 +17,36 @@ import math
 
 import numpy as np
 
-from fitline.kernels import solve
+from fitline.kernels import double, solve
 from fitline.kernels.jit import Kernel, inlined
 from fitline.kernels.packed import (
-    FIRST_REFINED,
     OWNER,
     USED,
+    Packer,
     Packing,
     Workspace,
-    combine_own_columns,
+    add_loosely,
     form_own_columns,
+    next_rows,
     open_packer,
     spare_slot,
     triangle,
     writable,
 )
-from fitline.kernels.tile import read_rows
-from fitline.kernels.vector import Array, at, lanes, load, pointer, select, store_first
+from fitline.kernels.tile import high_of, read_rows, room_for_low
+from fitline.kernels.vector import (
+    Array,
+    Pointer,
+    Real,
+    at,
+    gather,
+    lanes,
+    load,
+    pointer,
+    select,
+    splat,
+    store_first,
+)
 
 MEASURES = (solve.PIVOT, solve.CENTRED, solve.RAW_NORM, solve.NOISE)
 
@@ -48,22 +61,37 @@ def first_measure(n_slots: int, size: int) -> int:
     return first_multiplier(n_slots, size, 0)
 
 
+@inlined
+def _residualised(packer: Packer, column: int, multipliers: Pointer, is_run: bool, row: int) -> Real:
+    tile, owners = packer.tile, load(spare_slot(packer.tile, OWNER), row)
+    running = load(high_of(tile, tile.dense[column]), row), load(room_for_low(tile, tile.dense[column]), row)
+    for k in range(column):
+        high, low = at(multipliers, k * packer.n_owners), at(multipliers, (column + k) * packer.n_owners)
+        multiplier = (
+            (splat(high[0]), splat(low[0])) if is_run else (gather(high, owners), gather(low, owners))
+        )
+        earlier = load(high_of(tile, tile.dense[k]), row), load(room_for_low(tile, tile.dense[k]), row)
+        running = add_loosely(running, double.loose_product(multiplier, earlier))
+    return select(load(spare_slot(tile, USED), row) > 0.0, running[0] + running[1], math.nan)
+
+
 def residualise_into(packing: Packing, space: Workspace, details: Array, owners: Array, out: Array) -> None:
     packer = open_packer(packing, space, details.shape[1])
-    tile, first = packer.tile, packing.size - out.shape[0]
-    for start in range(0, owners.size, tile.rows):
-        rows = min(tile.rows, owners.size - start)
+    tile, first, start = packer.tile, packing.size - out.shape[0], 0
+    while start < owners.size:
+        own = at(pointer(owners), start)
+        rows, is_run = next_rows(packer, own, owners.size - start)
         read_rows(tile, start, 1, rows)
-        for row in range(rows):
-            spare_slot(tile, OWNER)[row] = pointer(owners)[start + row]
-        form_own_columns(packer, pointer(details), False, rows)
+        for row in range(0 if is_run else rows):
+            spare_slot(tile, OWNER)[row] = own[row]
+        fields = at(pointer(details), own[0] if is_run else 0)
+        form_own_columns(packer, fields, is_run, rows)
         for column in range(first, packing.size):
             field = first_multiplier(tile.n_variables + 1, packing.size, column)
-            combine_own_columns(packer, column, at(pointer(details), field * packer.n_owners), 2, rows)
             for row in range(0, rows, lanes()):
-                value = load(spare_slot(tile, FIRST_REFINED + column), row)
-                value = select(load(spare_slot(tile, USED), row) > 0.0, value, math.nan)
+                value = _residualised(packer, column, at(fields, field * packer.n_owners), is_run, row)
                 store_first(pointer(out), (column - first) * owners.size + start + row, value, rows - row)
+        start += rows
 
 
 _RESIDUALISE_INTO = Kernel(residualise_into)

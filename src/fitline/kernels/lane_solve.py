@@ -9,14 +9,18 @@ import numpy as np
 
 from fitline.kernels import double, solve
 from fitline.kernels import program as layout
+from fitline.kernels.double import Double
 from fitline.kernels.fit_details import MEASURES, first_measure, first_multiplier
 from fitline.kernels.jit import Kernel, helper, inlined
+from fitline.kernels.lane_line import N_RESULTS, Sums, solve_lines
 from fitline.kernels.matrices import SECONDS_PER_PRODUCT
 from fitline.kernels.packed import (
     FAINT_ENTRY,
     FIRST_PRODUCT,
+    LARGEST_SUM,
     LINE_WIDTH,
     ROWS_ENTRY,
+    SHORTEST_RUN,
     Packing,
     copy_summary,
     summaries,
@@ -30,9 +34,11 @@ from fitline.kernels.vector import (
     Pointer,
     Real,
     aligned,
+    any_lane,
     at,
     chunks_to_lanes,
     gather,
+    lane_numbers,
     lanes,
     larger,
     load,
@@ -52,9 +58,6 @@ IN_DOUBT = 8
 
 # After a row per coefficient and a row per standard error, the results have these. N may be left out.
 R2, SIGMA, N = range(3)
-
-# Beyond this, or its reciprocal, a sum of squares leaves the solve too little room.
-LARGEST_SUM = 2.0**400
 
 
 class Rules(NamedTuple):
@@ -105,6 +108,7 @@ class Solver(NamedTuple):
     problem: Problem
     width: int
     counted: bool
+    of_lines: bool  # whether the problems are plain straight lines, whose details are not wanted
     rules: Rules
     outputs: Outputs
     bases: Pointer
@@ -113,7 +117,7 @@ class Solver(NamedTuple):
     queue: Pointer
     owners: Pointer  # per lane, its column of the bases
     n_rows: Pointer  # per lane
-    n_added: Pointer  # per lane, the rows that were added up
+    n_added: Pointer  # per lane, how many additions' rounding its sums may hold
     entries: Pointer
 
 
@@ -139,10 +143,12 @@ def open_solver(job: Job, space: SolveSpace) -> Solver:
     outputs = Outputs(
         pointer(values), pointer(outcomes), pointer(details), outcomes.size, values.shape[0], details.shape[0]
     )
+    of_lines = packing.is_line and not outputs.n_details
     return Solver(
-        problem=problem, width=packing.width, counted=packing.counted, rules=job.rules, outputs=outputs,
-        bases=pointer(job.bases), n_owners=job.bases.shape[1], n_slots=n_slots, queue=pointer(space.queue),
-        owners=owners, n_rows=at(owners, lanes()), n_added=at(owners, 2 * lanes()), entries=entries,
+        problem=problem, width=packing.width, counted=packing.counted, of_lines=of_lines, rules=job.rules,
+        outputs=outputs, bases=pointer(job.bases), n_owners=job.bases.shape[1], n_slots=n_slots,
+        queue=pointer(space.queue), owners=owners, n_rows=at(owners, lanes()), n_added=at(owners, 2 * lanes()),
+        entries=entries,
     )  # fmt: skip
 
 
@@ -257,14 +263,10 @@ def _write_details(solver: Solver, first: int, count: int) -> None:
                 store_first(details, (row * size + k) * stride, own[k], count)
 
 
-@inlined
+@helper
 def _solve(solver: Solver, first: int, count: int) -> None:
     problem, outputs = solver.problem, solver.outputs
     size, n_terms = problem.size, problem.size - 1
-    for entry in range(0, 2 * solver.width, CHUNK):
-        chunks_to_lanes(at(solver.queue, entry), 2 * solver.width, at(solver.entries, entry * lanes()))
-    for slot in range(1, solver.n_slots):
-        problem.shifts[slot] = -_of_basis(solver, slot) * _of_basis(solver, solver.n_slots + slot)
     _unpack(solver, problem.refined)
     doubt = _out_of_range(solver)
     unsafe = doubt > 0.0
@@ -305,14 +307,56 @@ def _solve(solver: Solver, first: int, count: int) -> None:
 
 
 @inlined
+def _line_sum(solver: Solver, product: int) -> Double:
+    return _high(solver, FIRST_PRODUCT + product), _high(solver, LINE_WIDTH + FIRST_PRODUCT + product)
+
+
+@inlined
+def _solve_lines(solver: Solver, lines: Pointer) -> Real:
+    """Write a vector to `lines` for each result. Gives 1 where they are proved."""
+    problem, n_rows = solver.problem, load(solver.n_rows, 0)
+    x, xx, y = _line_sum(solver, 1), _line_sum(solver, 2), _line_sum(solver, 3)
+    sums, origin = (
+        Sums(x, xx, y, _line_sum(solver, 4), _line_sum(solver, 5)),
+        (-problem.shifts[1], -problem.shifts[2]),
+    )
+    roundoff = problem.rounding[1] + problem.rounding[problem.size + 1]
+    is_proved, results = solve_lines(
+        _line_sum(solver, 0), sums, origin, n_rows, load(solver.n_added, 0), roundoff
+    )
+    for row in range(N_RESULTS):
+        store(lines, row * lanes(), results[row])
+    store(lines, N_RESULTS * lanes(), n_rows)
+    return select(
+        is_proved & (n_rows >= solver.rules.min_rows) & (_high(solver, FAINT_ENTRY) < math.inf), 1.0, 0.0
+    )
+
+
+@inlined
 def solve_queue(solver: Solver, first: int, count: int) -> None:
     """Solve the queued summaries, and write the first `count` answers from column `first`."""
-    work, size, intercept, refined, steps, n_steps, shifts, rounding, forming = solver.problem
-    if (size, solver.width, n_steps) == (3, LINE_WIDTH, 2) and intercept and not refined:
-        line = Problem(work, 3, True, False, steps, 2, shifts, rounding, forming)
-        _solve(Solver(line, LINE_WIDTH, *solver[2:]), first, count)
-    else:
+    problem, outputs = solver.problem, solver.outputs
+    for entry in range(0, 2 * solver.width, CHUNK):
+        chunks_to_lanes(at(solver.queue, entry), 2 * solver.width, at(solver.entries, entry * lanes()))
+    for slot in range(1, solver.n_slots):
+        problem.shifts[slot] = -_of_basis(solver, slot) * _of_basis(solver, solver.n_slots + slot)
+    # The queue is free now, and holds which lanes are lines that are proved, and then their results.
+    lines = at(solver.queue, lanes())
+    proved = _solve_lines(solver, lines) if solver.of_lines else splat(0.0)
+    store(solver.queue, 0, proved)
+    if any_lane((proved == 0.0) & (lane_numbers() < float(count))):
         _solve(solver, first, count)
+        # A proved line keeps its own answer, which so never depends on its neighbours.
+        for lane in range(count):
+            if solver.queue[lane]:
+                outputs.outcomes[first + lane] = OK
+                for row in range(outputs.n_values):
+                    outputs.values[row * outputs.n_problems + first + lane] = lines[row * lanes() + lane]
+    else:
+        for row in range(outputs.n_values):
+            store_first(outputs.values, row * outputs.n_problems + first, load(lines, row * lanes()), count)
+        for lane in range(count):
+            outputs.outcomes[first + lane] = OK
 
 
 def solve_table_into(job: Job, table: Array, start: int, stop: int, space: SolveSpace) -> None:
@@ -323,7 +367,10 @@ def solve_table_into(job: Job, table: Array, start: int, stop: int, space: Solve
         for lane in range(count):
             summary = at(pointer(table), (first + lane) * length)
             copy_summary(at(solver.queue, lane * length), summary, solver.width)
-            solver.n_rows[lane] = solver.n_added[lane] = summary[ROWS_ENTRY]
+            n_rows = solver.n_rows[lane] = summary[ROWS_ENTRY]
+            # A run of rows is summed with up to the error that `products.error_of_sums` gives.
+            run = min(n_rows, layout.TILE_ROWS) if n_rows >= SHORTEST_RUN and not job.packing.refined else 0.0
+            solver.n_added[lane] = n_rows + 0.5 * run * run
             solver.owners[lane] = min(first + lane, solver.n_owners - 1)
         solve_queue(solver, first, count)
 

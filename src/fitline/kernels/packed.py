@@ -36,10 +36,12 @@ from fitline.kernels.vector import (
     Array,
     Pointer,
     aligned,
+    any_lane,
     at,
     gather,
     lanes,
     lanes_to_chunks,
+    larger,
     load,
     load_chunk,
     pointer,
@@ -56,9 +58,13 @@ USED, FAINT, COUNTS, OWNER, FIRST_REFINED = range(5)
 FAINT_EXPONENT = -250
 # How many times `add_loosely` may be used before the sum must be normalised.
 LOOSE_ADDITIONS = 8
+# Fewer rows of one owner do not repay a tile of their own.
+SHORTEST_RUN = 64
 SLOT_LENGTH = layout.TILE_ROWS + layout.SLOT_GAP
 # The width of a straight line's summary. As a constant it gives that commonest case loops of its own.
 LINE_WIDTH = CHUNK
+# Beyond this, or its reciprocal, a sum of squares leaves the solve too little room.
+LARGEST_SUM = 2.0**400
 
 
 class Packing(NamedTuple):
@@ -73,6 +79,7 @@ class Packing(NamedTuple):
     refined: bool
     counted: bool
     intercept: bool
+    is_line: bool  # the columns are 1 and x, and are neither counted nor refined
 
 
 class Workspace(NamedTuple):
@@ -191,17 +198,24 @@ def _rebase_slot(packer: Packer, slot: int, bases: Pointer, rows: int, shared: b
     )
     high, low, new_low = high_of(tile, slot), low_of(tile, slot), room_for_low(tile, slot)
     owners, used, faint = spare_slot(tile, OWNER), spare_slot(tile, USED), spare_slot(tile, FAINT)
-    origin, scale = splat(origins[0]), splat(scales[0])
+    origin, scale, low_peak = splat(origins[0]), splat(scales[0]), splat(0.0)
+    is_plain = shared and origins[0] == 0.0 and scales[0] == 1.0
     for row in range(0, rows, lanes()):
-        if not shared:
-            origin, scale = gather(origins, load(owners, row)), gather(scales, load(owners, row))
-        value, rest = double.add((load(high, row), load(low, row)), (-origin, splat(0.0)))
-        factor = scale * load(used, row)
-        store(high, row, value * factor)
-        store(new_low, row, rest * factor)
-        is_faint = (value != 0.0) & (abs(value) * scale < packer.faint)
-        store(faint, row, select(is_faint, load(used, row), load(faint, row)))
-    tile.inexact[slot] = 1.0
+        value, rest = load(high, row), load(low, row)
+        is_faint = (value != 0.0) & (abs(value) < packer.faint)
+        if not is_plain:
+            if not shared:
+                origin, scale = gather(origins, load(owners, row)), gather(scales, load(owners, row))
+            value, rest = double.add((value, rest), (-origin, splat(0.0)))
+            is_faint = (value != 0.0) & (abs(value) * scale < packer.faint)
+            factor = scale * load(used, row)
+            store(high, row, value * factor)
+            rest = rest * factor
+        store(new_low, row, rest)
+        low_peak = larger(low_peak, abs(rest))
+        if any_lane(is_faint):
+            store(faint, row, select(is_faint, load(used, row), load(faint, row)))
+    tile.inexact[slot] = 1.0 if any_lane(low_peak != 0.0) else 0.0
 
 
 @helper
@@ -229,21 +243,30 @@ def form_own_columns(packer: Packer, bases: Pointer, shared: bool, rows: int) ->
 
 
 @helper
-def combine_own_columns(packer: Packer, column: int, weights: Pointer, n_parts: int, rows: int) -> None:
-    """Fill a column's refined slot: itself plus the earlier ones, each times every part of its weight."""
+def _combine_own_columns(packer: Packer, column: int, weights: Pointer, rows: int) -> None:
+    """Fill a column's refined slot: itself plus the earlier ones, each times its weight."""
     tile = packer.tile
     target, own = tile.first_combination + FIRST_REFINED + column, tile.dense[column]
     for row in range(0, rows, lanes()):
         owners = load(spare_slot(tile, OWNER), row)
         running = load(high_of(tile, own), row), load(room_for_low(tile, own), row), splat(0.0)
-        for place in range(n_parts * column):
-            slot = tile.dense[place % column]
+        for place in range(column):
+            slot = tile.dense[place]
             earlier = load(high_of(tile, slot), row), load(room_for_low(tile, slot), row)
             weight = gather(at(weights, place * packer.n_owners), owners), splat(0.0)
             running = add_exactly(running, weight, earlier)
         value = rounded_to_double(running)
         store(high_of(tile, target), row, value[0])
         store(room_for_low(tile, target), row, value[1])
+
+
+@inlined
+def next_rows(packer: Packer, owners: Pointer, most: int) -> tuple[int, bool]:
+    """How many rows to take next, and whether they have one owner, as they mostly do in sorted data."""
+    most, rows = min(most, packer.tile.rows), 1
+    while rows < most and owners[rows] == owners[0]:
+        rows += 1
+    return (rows, True) if rows >= SHORTEST_RUN else (most, False)
 
 
 @helper
@@ -258,7 +281,7 @@ def form_rows(
     form_own_columns(packer, bases, shared, rows)
     for column in range(tile.n_dense if packer.refined else 0):
         first = 2 * (tile.n_variables + 1) + triangle(column - 1)
-        combine_own_columns(packer, column, at(bases, first * packer.n_owners), 1, rows)
+        _combine_own_columns(packer, column, at(bases, first * packer.n_owners), rows)
     return kept, missing
 
 

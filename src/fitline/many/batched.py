@@ -245,4 +245,5 @@ class Model:
         return Packing(
             program=code.code, pairs=offsets, steps=self.selection.steps, rounding=self.selection.rounding,
             size=size, width=len(pairs), refined=refined, counted=counted, intercept=plan.intercept,
+            is_line=self._columns == [(), ((0, 1),), ((1, 1),)] and not (refined or counted),
         )  # fmt: skip

@@ -82,7 +82,7 @@ class Fits:
 
     @property
     def outcomes(self) -> Array:
-        return self.answers.outcomes % IN_DOUBT
+        return self.answers.outcomes & (IN_DOUBT - 1)
 
     @property
     def measures(self) -> Measures:
@@ -163,13 +163,14 @@ class Fits:
     def residuals(self, inputs: Inputs, owners: Array) -> Array:
         """Each row's response less its fit's value there; NaN if a value is missing, or there is no fit."""
         scale = self.answers.details[self.model.n_slots + self.model.response + 1]
-        out = np.empty(inputs.n_rows)
+        out, scale = np.empty(inputs.n_rows), np.where(self.outcomes < kernel.NO_VARIATION, scale, np.nan)
+
+        is_scaled = (scale != 1).any()
 
         def fill(start: int, stop: int) -> None:
             own = owners[start:stop]
             scaled = self.residualised(inputs.take(slice(start, stop)).unweighted(), own, 1)[0]
-            np.divide(scaled, scale.take(own), out=out[start:stop])
-            out[start:stop][self.answers.outcomes.take(own) % IN_DOUBT >= kernel.NO_VARIATION] = np.nan
+            out[start:stop] = scaled / scale.take(own) if is_scaled else scaled
 
         fold_range(len(out), fill, lambda *_: None, fewest=CACHED_ROWS // 4, most=CACHED_ROWS)
         return out

@@ -71,7 +71,9 @@ class Groups(Rereading):
             residuals = fits.residuals(inputs, owners)
             if inputs.multipliers:  # a row of weight 0 is in no fit
                 residuals[~inputs.used()] = np.nan
-            parts.append((residuals, statuses.take(owners)))
+            parts.append(
+                (residuals, statuses.take(owners) if statuses.any() else np.zeros(len(owners), np.uint8))
+            )
         residuals, own = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         return {"residual": residuals, "status": own}
 

@@ -14,7 +14,7 @@ from fitline.many.batched import Inputs, Model, missing_marks
 from fitline.many.collinear import off_the_plane
 from fitline.many.fits import Detail, Fits
 from fitline.many.held_rows import Clock, HeldRows
-from fitline.many.window_bounds import REMEMBERED_EPOCHS, Length, Timeline, read_length
+from fitline.many.window_bounds import REMEMBERED_EPOCHS, Bounds, Length, Timeline, read_length
 from fitline.many.windows import WindowFitter
 from fitline.options import FitOptions
 from fitline.sources import Numbers
@@ -46,31 +46,27 @@ class Rolling:
             return self.options.min_rows
         return int(self.window.size) if self.window and self.window.in_rows else model.n_terms + 1
 
-    def first_rows(self, model: Model, timeline: Timeline) -> Array:
-        """Where each window starts. Refuses a window that is too short for any of them to be fitted."""
+    def bounds(self, model: Model, timeline: Timeline) -> Bounds:
+        """Refuses a window that is too short for any of them to be fitted."""
         for length in (self.window, self.half_life) if self.on else ():
             timeline.refuse_slips(length, self.on.name if self.on else "")
-        starts = timeline.starts(self.window)
+        bounds = timeline.bounds(self.window)
         if self.window is None:
-            return starts
+            return bounds
         needed = max(self.min_rows(model), model.least_rank)
-        most = int(self.window.size) if self.window.in_rows else _longest(starts)
-        if most < needed <= _longest(timeline.starts(None)):
+        most = int(self.window.size) if self.window.in_rows else bounds.longest()
+        if most < needed <= timeline.bounds(None).longest():
             raise FitlineError(
                 f"{self.window.text} never holds more than {most:,} row(s), but a fit needs {needed:,}. "
                 "Give a longer window."
             )
-        return starts
+        return bounds
 
 
-def _longest(starts: Array) -> int:
-    return int((np.arange(1, len(starts) + 1) - starts).max(initial=0))
-
-
-def roll(rows: HeldRows, timeline: Timeline, first_rows: Array, asked: Rolling) -> dict[str, Array]:
+def roll(rows: HeldRows, timeline: Timeline, bounds: Bounds, asked: Rolling) -> dict[str, Array]:
     """The result's columns, but for the keys."""
     model, inputs, options = rows.model, rows.inputs, asked.options
-    starts, stops, epochs = first_rows, np.arange(1, inputs.n_rows + 1), np.empty(0)
+    (starts, stops), first_rows, epochs = bounds, bounds.starts, np.empty(0)
     if decay := asked.half_life and timeline.decay(asked.half_life):
         inputs = replace(inputs, multipliers=[*inputs.multipliers, np.exp2(decay.fractions)])
         epochs = decay.epochs
@@ -87,7 +83,12 @@ def roll(rows: HeldRows, timeline: Timeline, first_rows: Array, asked: Rolling) 
         WindowFitter(model, inputs, asked.min_rows(model)),
         Windows(starts, stops, sizes, epochs),
     )
-    fits = fitter.fit(windows, Detail.LINE if options.residual or options.forecast else Detail.NONE)
+    if options.residual or options.forecast:
+        fits = fitter.fit(windows, Detail.LINE)
+    elif rows.all_used and asked.window and asked.window.in_rows:
+        fits = fitter.fit_sliding(windows, int(asked.window.size))
+    else:
+        fits = fitter.fit(windows, Detail.NONE)
     if decay:
         _count_effective_rows(fits, windows, inputs.multipliers[-1])
     if rows.spoiled.any():

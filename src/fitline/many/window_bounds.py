@@ -84,6 +84,16 @@ def _days(value: str | dt.timedelta | np.timedelta64, option: str) -> Fraction:
     return sum((Fraction(number) / _PER_DAY[unit] for number, unit in parts), Fraction(0))
 
 
+class Bounds(NamedTuple):
+    """For each row, its window's first row, and the row after its own."""
+
+    starts: Array
+    stops: Array
+
+    def longest(self) -> int:
+        return int((self.stops - self.starts).max(initial=0))
+
+
 class Decay(NamedTuple):
     """Each row's time in half-lives, as a whole number of epochs and the fraction that is left."""
 
@@ -100,14 +110,16 @@ class Timeline:
     times: Numbers | None  # int64 or float64
     roundoff: float  # of the times as they were stored
 
-    def starts(self, window: Length | None) -> Array:
-        if window is not None and window.in_rows:
-            count = min(int(window.size), self.n_rows)
-            starts = np.arange(1 - count, 1 - count + self.n_rows)
-            if self.firsts is not None:
-                return np.maximum(starts, self.firsts, out=starts)
-            starts[:count] = 0
-            return starts
+    def bounds(self, window: Length | None) -> Bounds:
+        if window is None or not window.in_rows:
+            return Bounds(self._starts(window), np.arange(1, self.n_rows + 1))
+        count = min(int(window.size), self.n_rows)
+        edges = np.arange(1 - count, self.n_rows + 1)
+        edges[:count] = 0
+        starts = edges[: self.n_rows]
+        return Bounds(starts if self.firsts is None else np.maximum(starts, self.firsts), edges[count:])
+
+    def _starts(self, window: Length | None) -> Array:
         earliest = np.zeros(self.n_rows, np.int64) if self.firsts is None else self.firsts
         if window is None:
             return earliest

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from fitline.kernels import program
-from fitline.kernels.lane_solve import IN_DOUBT, Job
+from fitline.kernels.lane_line import Sliding, slide_lines
+from fitline.kernels.lane_solve import IN_DOUBT, OK, Job
 from fitline.kernels.packed import choose_bases
+from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
 from fitline.kernels.windows import Blocks, Windows, fit_windows, in_blocks
 from fitline.many.batched import Inputs, Model
 from fitline.many.fits import Detail, Fits, solve_on_threads
 from fitline.many.refinement import refined
+from fitline.moments.reading import CACHED_ROWS
 from fitline.moments.rows import as_floats
 
 MOST_ROUNDS = 12
+# Sliding lines keep sums for every row of several blocks at once, which must fit in the cache and fill the lanes.
+LONGEST_SLIDING, FEWEST_BLOCKS = 2048, 8
 # Where weights decay, a refined basis suits the windows of only this many half-lives.
 EPOCHS_PER_BASIS = 64.0
 
@@ -40,6 +46,30 @@ class WindowFitter:
             doubted = self._refine(windows, doubted, fits, detail)
         for places in fits.collinear() if self.model.levels and detail is not Detail.ALL else ():
             fits.replace(places, self.fit(windows.take(places), Detail.ALL))
+        return fits
+
+    def fit_sliding(self, windows: Windows, length: int) -> Fits:
+        """For a window at every row, most of them `length` rows long. A plain line has a quicker kernel."""
+        model, count = self.model, self.inputs.n_rows
+        x, y = self.inputs.variables[0].values, self.inputs.variables[-1].values
+        is_plain = model.plain.is_line and not self.inputs.multipliers and x.dtype == y.dtype == np.float64
+        if not is_plain or not self.min_rows <= length <= min(LONGEST_SLIDING, count // FEWEST_BLOCKS):
+            return self.fit(windows, Detail.NONE)
+        fits, proved = Fits.room_for(model, count, Detail.NONE, n=False), np.zeros(count, np.uint8)
+        addresses, strides = (x.ctypes.data, y.ctypes.data), (x.strides[0], y.strides[0])
+        job = Sliding(
+            addresses,
+            strides,
+            length,
+            float(model.selection.rounding[:, 1].sum()),
+            fits.answers.values,
+            proved,
+        )
+        n_blocks, fewest = (count + 1) // length - 1, CACHED_ROWS // length
+        fold_range(n_blocks, partial(slide_lines, job), lambda *_: None, fewest=fewest, most=16 * fewest)
+        fits.answers.outcomes[:] = OK
+        rest = np.flatnonzero((proved == 0) | (windows.sizes != length))
+        fits.replace(rest, self.fit(windows.take(rest), Detail.NONE))
         return fits
 
     def _refine(self, windows: Windows, doubted: Array, fits: Fits, detail: Detail) -> Array:
