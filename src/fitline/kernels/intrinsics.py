@@ -12,6 +12,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.registry import cpu_target
 from numba.core.types.containers import UniTuple
 from numba.core.types.misc import CPointer, VarArg, unliteral
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
@@ -261,10 +262,16 @@ def _exponents_of(builder: Any, values: Any) -> Any:
     return builder.fsub(as_floats, ir.Constant(DOUBLES, [1023.0] * LANES))
 
 
+def _has_avx512(builder: Any) -> Any:
+    _, _, features = cpu_target.target_context.codegen().magic_tuple()
+    return ir.IntType(1)(int("+avx512f" in features))
+
+
 FLOAT, INT, NONE, FLOATS = types.float64, types.int64, types.none, CPointer(types.float64)
 ARRAY_DATA = 4  # the place of `data` in Numba's array structure
 
 _define(vector.lanes, _fixed(INT), lambda b: INT64(LANES))
+_define(vector.has_many_registers, _fixed(types.boolean), _has_avx512)
 _define(vector.pointer, lambda a: (CPointer(a.dtype), a), lambda b, a: b.extract_value(a, ARRAY_DATA))
 _define(vector.at, lambda start, _: (start, start, INT), lambda b, start, offset: b.gep(start, [offset]))
 _define(vector.aligned, _fixed(FLOATS, FLOATS), _aligned)

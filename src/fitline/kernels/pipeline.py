@@ -5,6 +5,7 @@ helper goes only as far as LLVM's instructions, and the kernel is optimised once
 closures, `with` blocks and array expressions are left out too, since kernels have none.
 """
 
+# mypy: disable-error-code="attr-defined"
 from __future__ import annotations
 
 import inspect

@@ -21,6 +21,7 @@ from fitline.kernels.vector import (
     Real,
     at,
     fma,
+    has_many_registers,
     lanes,
     load,
     multiply_add,
@@ -179,8 +180,11 @@ def _sum_block(tile: Tile, sums: Sums, block: _Block, counts: tuple[int, int, in
 
 @inlined
 def _sum_any_block(tile: Tile, sums: Sums, block: _Block, whole: bool, way: int) -> None:
-    if not whole:
-        _sum_block(tile, sums, block, (block.i - block.j + 1, 0, 0), way)
+    # With few registers, nine double-double sums would spill to memory.
+    if not whole or not (has_many_registers() or way == ROUNDED):
+        for i in range(block.i, block.i + (3 if whole else 1)):
+            row = _Block(i, block.j, block.rows, block.later_address, block.later_stride)
+            _sum_block(tile, sums, row, (i - block.j + 1, 0, 0), way)
     elif block.i == block.j:
         # Told that the two are the same, the compiler loads each column once.
         diagonal = _Block(block.i, block.i, block.rows, block.later_address, block.later_stride)

@@ -34,6 +34,11 @@ def lanes() -> int:
     return MOST_LANES
 
 
+def has_many_registers() -> bool:
+    """Whether the processor holds 32 vectors at once, as with AVX-512. Others hold 8 at most."""
+    return False
+
+
 def pointer(array: Array) -> Pointer:
     """The start of a C-contiguous array."""
     return array.reshape(-1)
