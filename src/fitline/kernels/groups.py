@@ -6,7 +6,7 @@ import numpy as np
 
 from fitline.kernels import double
 from fitline.kernels.double import Double
-from fitline.kernels.jit import Kernel, helper, inlined
+from fitline.kernels.jit import Kernel, helper, inlined, uncompiled_as
 from fitline.kernels.keyed import Parts
 from fitline.kernels.packed import (
     FAINT,
@@ -30,6 +30,7 @@ from fitline.kernels.packed import (
     writable,
 )
 from fitline.kernels.products import OF_DOUBLES, OF_FLOATS, add_product, finished_sum, start_of_sum
+from fitline.kernels.scatter import add_at
 from fitline.kernels.tile import high_of, later_rows, room_for_low
 from fitline.kernels.vector import (
     CHUNK,
@@ -66,6 +67,15 @@ def _summary_for(
     return at(table, 2 * width * (int(places[row]) + (row & COPIES - 1) * spacing))
 
 
+def _scatter_at_once(
+    table: Pointer, places: Pointer, source: Pointer, count: int, n_places: int, spacing: int, width: int
+) -> None:
+    starts = 2 * width * places[:count, None].astype(np.intp)
+    parts = source[: 2 * width * count].reshape(count, 2, width)
+    add_at(table, at(table, width), starts + np.arange(width), (parts[:, 0], parts[:, 1]))
+
+
+@uncompiled_as(_scatter_at_once)
 @inlined
 def _scatter(
     table: Pointer, places: Pointer, source: Pointer, count: int, n_places: int, spacing: int, width: int
@@ -87,6 +97,13 @@ def _add_tile(
         )
 
 
+def _add_as_any_tile(
+    packer: Packer, table: Pointer, places: Pointer, rows: int, n_places: int, spacing: int
+) -> None:
+    _add_tile(packer, table, places, rows, n_places, spacing, LINE_WIDTH)
+
+
+@uncompiled_as(_add_as_any_tile)
 @inlined
 def _add_line_tile(
     packer: Packer, table: Pointer, places: Pointer, rows: int, n_places: int, spacing: int

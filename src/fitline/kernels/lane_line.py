@@ -14,7 +14,7 @@ import numpy as np
 
 from fitline.kernels import double
 from fitline.kernels.double import Double
-from fitline.kernels.jit import Kernel, inlined
+from fitline.kernels.jit import Kernel, inlined, uncompiled_as
 from fitline.kernels.packed import LARGEST_SUM, LOOSE_ADDITIONS, add_loosely
 from fitline.kernels.vector import (
     CHUNK,
@@ -68,7 +68,7 @@ def solve_lines(
     `roundoff` is that of x as it was stored.
     """
     per_weight = double.reciprocal(weight)
-    mean_x, mean_y = double.multiply(sums.x, per_weight), double.multiply(sums.y, per_weight)
+    mean_x, mean_y = double.loose_product(sums.x, per_weight), double.loose_product(sums.y, per_weight)
     sxx, sxy = _less_product(sums.xx, mean_x, sums.x), _less_product(sums.xy, mean_x, sums.y)
     syy, per_sxx = _less_product(sums.yy, mean_y, sums.y), double.reciprocal(sxx)
     slope = double.multiply(sxy, per_sxx)
@@ -122,7 +122,7 @@ def _with_row(sums: Sums, job: Sliding, row: int, count: int, origin: tuple[Real
 
 @inlined
 def _plus_stored(value: Double, stored: Pointer, place: int) -> Double:
-    return double.add(value, (load(stored, 2 * place * lanes()), load(stored, (2 * place + 1) * lanes())))
+    return add_loosely(value, (load(stored, 2 * place * lanes()), load(stored, (2 * place + 1) * lanes())))
 
 
 def slide_lines_into(job: Sliding, begin: int, end: int, scratch: Array) -> None:
@@ -158,6 +158,13 @@ def slide_lines_into(job: Sliding, begin: int, end: int, scratch: Array) -> None
         _unstage(at(pointer(job.proved), last), results, N_RESULTS, length, count)
 
 
+def _unstage_at_once(target: Pointer, results: Pointer, row: int, length: int, count: int) -> None:
+    target[: count * length] = (
+        results[row * length * lanes() :][: length * lanes()].reshape(length, -1).T[:count].ravel()
+    )
+
+
+@uncompiled_as(_unstage_at_once)
 @inlined
 def _unstage(target: Pointer, results: Pointer, row: int, length: int, count: int) -> None:
     for lane in range(count):
