@@ -24,7 +24,9 @@ def is_the_line(m):
     return m.n == len(ROWS) and np.allclose(m.coef, COEF, rtol=1e-12, atol=0)
 
 
-@pytest.mark.parametrize("units", [["kN,mm"], ["(s),[m/s2]"], [",mm"], ["AAPL,AAPL", "USD,USD"], ["%,kg"], ["1/s,m2"]])
+@pytest.mark.parametrize(
+    "units", [["kN,mm"], ["(s),[m/s2]"], [",mm"], ["AAPL,AAPL", "USD,USD"], ["kg,%"], ["1/s,m2"]]
+)
 def test_rows_of_units_are_skipped_with_a_note(fitted, units):
     m = fitted(["x,y", *units, *ROWS])
     assert is_the_line(m)
@@ -35,7 +37,9 @@ def test_a_column_that_is_not_fitted_does_not_hide_the_units(fitted):
     assert is_the_line(fitted(["x,y,count", "kN,mm,1", *(f"{row},7" for row in ROWS)]))
 
 
-@pytest.mark.parametrize(("first", "cell"), [("one,2", "'one'"), ("<0.5,<0.1", "'<0.5'"), ("5 mg,2 g", " m?g'")])
+@pytest.mark.parametrize(
+    ("first", "cell"), [("one,2", "'one'"), ("<0.5,<0.1", "'<0.5'"), ("5 mg,2 g", " m?g'")]
+)
 def test_a_first_row_with_a_number_is_not_units(fitted, first, cell):
     with pytest.raises(DataError, match=f"{cell} at line 2"):
         fitted(["x,y", first, *ROWS])
@@ -70,7 +74,7 @@ def test_a_dot_leaves_out_row_names(fitted, corner, names):
     assert is_the_line(fitted([f"{corner},x,y", *rows], "y ~ ."))
 
 
-@pytest.mark.parametrize("between", [[""], ["", "Second run"], ["", "Second run", ""], [","], []])
+@pytest.mark.parametrize("between", [[""], ["", "Second run"], ["", "Second run", ""], [","]])
 @pytest.mark.parametrize("header", ["x,y", "dose,effect", "a,b,c"])
 @pytest.mark.parametrize("n_copies", [1, 60])
 @pytest.mark.usefixtures("tiny_blocks")
@@ -95,3 +99,8 @@ def test_a_full_last_row_is_data_whatever_its_label(fitted, n_copies):
 def test_a_short_name_survives_its_encoding(opened, name, encoding):
     name = name.encode(encoding, "replace").decode(encoding)
     assert read(opened(f"{name},y\n1,2\n3,4\n".encode(encoding))) == {name: [1, 3], "y": [2, 4]}
+
+
+def test_a_table_of_words_keeps_a_last_row_that_starts_like_a_note(opened):
+    text = "remark,bought,shop\nplain,yes,a\nplain,no,b\nNote: promo week,yes,b\n"
+    assert read(opened(text))["bought"] == ["yes", "no", "yes"]

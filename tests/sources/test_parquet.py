@@ -17,7 +17,8 @@ XY = {"x": [1, 2, 3, 4], "y": [3, 5, 7, 9]}
 
 
 @pytest.mark.parametrize(
-    "key", [[9, 9, 10, 10], ["a b", "a b", "c/d=e", None], ["07", "07", "7", "7"], ["1.1", "1.1", "1.10", "1.10"]]
+    "key",
+    [[9, 9, 10, 10], ["a b", "a b", "c/d=e", None], ["07", "07", "7", "7"], ["1.1", "1.1", "1.10", "1.10"]],
 )
 def test_hive_folders_are_columns(tmp_path, key):
     pq.write_to_dataset(pa.table({**XY, "key": key}), tmp_path, partition_cols=["key"])

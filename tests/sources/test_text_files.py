@@ -107,6 +107,7 @@ def test_the_separator_or_an_option_settles_a_mark(opened):
         ("x;y\n1,234;1.5\n2,345;2\n", "--decimal ,"),
         ('x,y\n1.234,"1,5"\n2.345,2\n', "--decimal ,"),
         (bytes(range(256)), "not text"),
+        ("g,y\na,1\nb\0,2\n", "NUL byte at line 3"),
         (gzip.compress(b"x,y\n1,2\n" * 99, mtime=0)[:-9], "cut-off gzip"),
     ],
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, pairwise
@@ -20,7 +19,7 @@ from fitline.sources.stream import Part, Piece
 from fitline.sources.text.spelling import quoted
 
 _PLAIN_HEAD_LINES = 40
-# A block that polars cannot read is tried again in pieces of this size, so that Python splits only those at fault.
+# A block that polars cannot read is halved down to this size, so that Python splits only the part at fault.
 _IRREGULAR_BYTES = 256 << 10
 
 
@@ -49,13 +48,10 @@ class Delimited(Part):
         self._width = len(self.names) + all(
             len(row.cells) == len(self.names) + 1 for row in body[:MAX_HEAD_ROWS] or rows[:1]
         )
-        n_footnotes, notes = layout.footnotes(body) if first.is_last else (0, ())
         above_body = _last_line(rows[layout.body - 1]) if layout.body else rows[0].line - 1
-        lines = range(above_body + 1, 0 if first.is_last else self._head_lines + 1)
-        self._head = self._piece_of_rows(
-            body[: len(body) - n_footnotes], self.names, lines, _after_lines(head, above_body)
-        )
-        self._head = replace(self._head, done=first.done, notes=layout.notes + notes)
+        lines = range(above_body + 1, self._head_lines + 1)
+        piece = self._piece_of_rows(body, self.names, lines, _after_lines(head, above_body), first.is_last)
+        self._head = replace(piece, done=first.done, notes=layout.notes + piece.notes)
 
     def head(self, name: str) -> Any:
         return self._head.columns[name]
@@ -70,53 +66,37 @@ class Delimited(Part):
         unread = _after_lines(self._file.first.data, self._head_lines)
         blocks = islice(self._file.blocks(), 1, None)
         for block in one_ahead(blocks) if self._file.size > WORTH_A_THREAD else blocks:
-            notes: tuple[str, ...] = ()
-            if block.is_last:
-                block, notes = self._without_footnotes(block, line + unread.count(b"\n"))
-            waiting = deque([block])
+            # Python splits the last lines if they may be footnotes.
+            body, tail = self._body_and_tail(block.data) if block.is_last else (block.data, b"")
+            waiting = [part for part in (tail, body) if part]
             while waiting:
                 if len(unread) > MAX_LINE_BYTES:
                     raise DataError(
                         f"The quote opened at {self._file.place(line)} is never closed. Close it."
                     )
-                some = waiting.popleft()
-                data = unread + some.data
-                if parsed := parser.parse(data, line, some.is_last, self._is_data_line):
+                some = waiting.pop()
+                data, is_last = unread + some, block.is_last and not waiting
+                if some is not tail and (parsed := parser.parse(data, line, is_last, self._is_data_line)):
                     piece = self._piece_of_frame(parsed, line, data)
                     line, unread = line + parsed.n_lines, data[parsed.n_bytes :]
-                elif some is block and len(some.data) > _IRREGULAR_BYTES:
-                    waiting.extend(_smaller_blocks(block))
+                elif some is not tail and (middle := _middle_of(some)):
+                    waiting += some[middle:], some[:middle]
                     continue
                 else:
                     text = self._file.decode(data, line)
-                    rows, n_lines = self._dialect.split(text, line, self._file.place, some.is_last)
-                    piece = self._piece_of_rows(
-                        rows, names, range(line, 0 if some.is_last else line + n_lines), data
-                    )
+                    rows, n_lines = self._dialect.split(text, line, self._file.place, is_last)
+                    piece = self._piece_of_rows(rows, names, range(line, line + n_lines), data, is_last)
                     line, unread = line + n_lines, _after_lines(data, n_lines)
-                yield replace(piece, done=block.done, notes=notes)
+                yield replace(piece, done=block.done)
 
-    def _without_footnotes(self, block: TextBlock, first_line: int) -> tuple[TextBlock, tuple[str, ...]]:
-        data, blank = block.data, b" \t\r\n" + self._dialect.sep.encode()
+    def _body_and_tail(self, data: bytes) -> tuple[bytes, bytes]:
         last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
         if last_line.lstrip(b"-")[:1].isdigit() and _has_only_numbers(last_line):
-            return block, ()
-        data = data[: data.find(b"\n", len(data.rstrip(blank))) + 1] if data.strip(blank) else b""
-        above, *lines = data.rsplit(b"\n", 3 * MAX_FOOTNOTES)
-        first_line += above.count(b"\n") + 1
-        rows: list[Row] = []
-        for number, line in enumerate(lines, first_line):
-            try:
-                rows += self._dialect.split(line.decode() + "\n", number, str, is_last=True)[0]
-            except (DataError, UnicodeDecodeError):
-                rows = []
-            # Only lines below the last that may belong to a quoted cell are surely rows of their own.
-            if line.count(b'"') % 2:
-                rows = [Row(number, ["0"])]
-        n_footnotes, notes = self._layout.footnotes(rows)
-        if n_footnotes:
-            data = b"\n".join([above, *lines[: rows[-n_footnotes - 1].line - first_line + 1], b""])
-        return block._replace(data=data), notes
+            return data, b""
+        cut = len(data.rstrip(b" \t\r\n" + self._dialect.sep.encode()))
+        for _ in range(3 * MAX_FOOTNOTES):
+            cut = max(data.rfind(b"\n", 0, cut), 0)
+        return (data[: cut + 1], data[cut + 1 :]) if cut else (b"", data)
 
     def _piece_of_frame(self, parsed: Parsed, first_line: int, data: bytes) -> Piece:
         frame, lines, place = parsed.frame, parsed.lines, self._file.place
@@ -125,15 +105,19 @@ class Delimited(Part):
         words = frozenset() if is_numeric else words_in(data, self._dialect.sep)
         return Piece(columns, frame.height, lambda row: place(first_line + int(lines[row])), 0, words)
 
-    def _piece_of_rows(self, rows: list[Row], names: Sequence[str], lines: range, data: bytes) -> Piece:
-        """`data` is the rows' text, on `lines`; these stop at 0 where blank lines at the end count for nothing."""
+    def _piece_of_rows(
+        self, rows: list[Row], names: Sequence[str], lines: range, data: bytes, is_last: bool
+    ) -> Piece:
+        """`data` is the rows' text, on `lines`."""
         width, place = len(self.names), self._file.place
+        n_footnotes, notes = self._layout.footnotes(rows) if is_last else (0, ())
+        rows = rows[: len(rows) - n_footnotes]
         for position, row in enumerate(rows[1:], 1):
             follows_a_gap = row.line - rows[max(position - 2, 0)].line > min(position, 2)
             if follows_a_gap or row.cells[0] == self.names[0]:
                 self._layout.refuse_a_heading(row)
         if self._keeps_blanks:
-            rows = _with_blank_rows(rows, lines, width)
+            rows = _with_blank_rows(rows, range(lines.start, 0) if is_last else lines, width)
         may_have_comments = b"#" in data or b"%" in data or b"/" in data
         rows = [
             row for row in rows if (len(row.cells) == width and not may_have_comments) or self._is_data(row)
@@ -142,9 +126,8 @@ class Delimited(Part):
         by_name = dict(zip(self.names, by_position, strict=False))
         numbers = [row.line for row in rows]
         columns = {name: list(by_name[name]) for name in names}
-        return Piece(
-            columns, len(rows), lambda row: place(numbers[row]), 0, words_in(data, self._dialect.sep)
-        )
+        words = words_in(data, self._dialect.sep)
+        return Piece(columns, len(rows), lambda row: place(numbers[row]), 0, words, notes=notes)
 
     def _is_data_line(self, text: bytes, line: int, follows_a_gap: bool) -> bool:
         rows, _ = self._dialect.split(self._file.decode(text, line), line, self._file.place, is_last=True)
@@ -197,9 +180,6 @@ def _after_lines(data: bytes, n_lines: int) -> bytes:
     return data.split(b"\n", n_lines)[-1]
 
 
-def _smaller_blocks(block: TextBlock) -> Iterator[TextBlock]:
-    start = 0
-    while start < len(block.data):
-        stop = block.data.find(b"\n", start + _IRREGULAR_BYTES) + 1 or len(block.data)
-        yield TextBlock(block.data[start:stop], block.is_last and stop == len(block.data), block.done)
-        start = stop
+def _middle_of(data: bytes) -> int:
+    """The start of a line near the middle, or 0 if the block is too small to halve."""
+    return data.find(b"\n", len(data) // 2, -1) + 1 if len(data) > _IRREGULAR_BYTES else 0

@@ -21,6 +21,7 @@ MAX_COLUMNS = 100_000
 MAX_HEAD_ROWS = 400
 MAX_FOOTNOTES = 30
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 25, 200
+_WORD = r"[^\W\d_]{3}"
 _FOOTNOTE = r"(?i)(sources?|notes?|generated|exported|copyright)\b.*:|©|\(\d+ rows?\b"
 
 
@@ -137,18 +138,19 @@ class Layout:
     def _is_prose(self, row: Row, after_gap: bool) -> bool:
         """A row cut short, or one with a typo, must not pass for a footnote."""
         first, *others = row.filled
-        if re.match(_FOOTNOTE, first):
-            return True
-        if len(self.names) == 1 or self.kind(first) != "text" or not re.search(r"[^\W\d_]{3}", first):
+        is_note = bool(re.match(_FOOTNOTE, first))
+        if not is_note and (
+            len(self.names) == 1 or self.kind(first) != "text" or not re.search(_WORD, first)
+        ):
             return False
         if not others or len(row.cells) < len(self.names):
-            return (
-                after_gap
-                or (0 in self.valued and not self.kinds(row) - {"text"})
-                or (not others and len(first.split()) > 3)
-            )
-        is_sentence = after_gap or any(re.search("[ :]", cell) for cell in row.filled)
-        return is_sentence and 0 in self.valued and all(self.kind(cell) == "text" for cell in others)
+            is_long = not others and len(first.split()) > 3
+            return is_note or after_gap or is_long or (0 in self.valued and self.kinds(row) <= {"text"})
+        # A full row is prose only if it has words where the table has values.
+        is_sentence = is_note or (
+            0 in self.valued and (after_gap or bool(re.search("[ :]", "".join(row.filled))))
+        )
+        return is_sentence and bool(self.kinds(row)) and all(self.kind(cell) == "text" for cell in others)
 
 
 def find_layout(rows: Sequence[Row], request: Request, place: Callable[[int], str], sep: str = "") -> Layout:

@@ -39,9 +39,7 @@ def _encoding_of(sample: bytes) -> str:
         return "utf-8"
     import chardet
 
-    return (
-        chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
-    )
+    return chardet.detect(sample, max_bytes=len(sample), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
 
 
 def _in_utf8(text: str | bytes) -> bytes:
@@ -53,15 +51,16 @@ class TextFile:
     def __init__(self, path: Path, label: str, encoding: str | None) -> None:
         self.path, self.label, self.size = path, label, path.stat().st_size
         with self._open() as (stream, _):
-            sample = stream.read(_SAMPLE_BYTES)
+            sample = stream.read(_SAMPLE_BYTES) + stream.readline(_SAMPLE_BYTES)  # no half a character
         self.encoding = codecs.lookup(encoding or _encoding_of(sample)).name
         self._first_size = max(
             FIRST_BLOCK_BYTES, sum(map(len, sample.split(b"\n", _FIRST_LINES)[:_FIRST_LINES]))
         )
         self._is_plain_utf8 = self.encoding == "utf-8" and (b"\n" in sample or b"\r" not in sample)
         self.first = next(self.blocks())
-        if b"\0" in self.first.data:
-            raise self._not_text()
+        if (nul := self.first.data.find(b"\0")) >= 0:
+            line = 1 + self.first.data.count(b"\n", 0, nul)
+            raise self._not_text(f" It has a NUL byte at line {line}.")
 
     def blocks(self) -> Iterator[TextBlock]:
         with self._open() as (stream, raw):
@@ -139,8 +138,8 @@ class TextFile:
         except UnicodeError:
             raise self._not_text() from None
 
-    def _not_text(self) -> DataError:
+    def _not_text(self, cause: str = "") -> DataError:
         return DataError(
-            f"{self.label} is not text in a known encoding, nor gzip, Parquet, Arrow or xlsx. "
+            f"{self.label} is not text in a known encoding, nor gzip, Parquet, Arrow or xlsx.{cause} "
             f"If it is text, name its encoding, such as {spelled('encoding', 'utf-16-le')}."
         )

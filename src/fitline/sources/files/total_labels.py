@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections import ChainMap
+from collections.abc import Collection, Mapping
 from functools import lru_cache
+from typing import Any
 
 # Each word, and the statistic that it names.
 STATISTIC_OF = {
@@ -28,7 +31,7 @@ LABEL = (
     rf"|(?:std?[.]? ?|standard )?(?:{_WORD}))[.]?(?: ?\(.{{1,20}}\))?\s*:?\s*$"
 )
 # These are too common as categories to mean anything, except right after one of the others.
-COMPANION = r"(?i)^\s*(?:n|se|sem|cv|var|range|mode|iqr|[0-9]{2}%)\s*:?\s*$"
+COMPANION = r"^\s*(?i:n|se|sem|cv|var|range|mode|iqr|[0-9]{2}%)\s*:?\s*$"
 _END_BYTES = 64 << 10
 _LETTERS = bytes(byte if bytes([byte]).isalpha() else ord(" ") for byte in range(256))
 
@@ -39,6 +42,38 @@ def word_of(label: str) -> str:
     lowered = label.casefold()
     words = re.findall(rf"(?:\b|(?<=st)|(?<=std))(?:{_WORD})\b", lowered.partition("(")[0])
     return "total" if "total" in lowered or not words else str(words[-1])
+
+
+@lru_cache(maxsize=1024)
+def statistic_of(label: str) -> str:
+    return STATISTIC_OF[word_of(label)] if re.match(LABEL, label) else ""
+
+
+def is_bare(label: str) -> bool:
+    """Whether a label names a statistic and no more, unlike "Total Care"."""
+    return (
+        statistic_of(label) not in ("sum", "mean")
+        or label.casefold().split("(")[0].strip(" :.") in STATISTIC_OF
+    )
+
+
+def labels_in(columns: Mapping[str, Any], categories: Collection[str]) -> dict[int, tuple[str, str]]:
+    """The column and the label in each row that has one; of two, that from the column with fewer."""
+    from fitline.sources.text.parsing import as_series
+
+    by_column = []
+    for name, cells in zip(columns, map(as_series, columns.values()), strict=True):
+        own: dict[int, tuple[str, str]] = {}
+        rows = (
+            []
+            if cells.dtype.is_numeric()
+            else cells.str.contains(f"{LABEL}|{COMPANION}").arg_true().to_list()
+        )
+        for row, text in zip(rows, cells.gather(rows), strict=True):
+            if word_of(text) not in categories if statistic_of(text) else row - 1 in own:
+                own[row] = name, text.strip()
+        by_column.append(own)
+    return dict(ChainMap(*sorted(by_column, key=len)))
 
 
 def words_in(text: bytes, sep: str) -> frozenset[str]:
