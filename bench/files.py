@@ -1,4 +1,4 @@
-"""Files of 10M rows x 6 columns, in this process and as a command."""
+"""Large, gappy and wide files, in this process and as a command."""
 
 import json
 import subprocess
@@ -62,10 +62,42 @@ def as_command(n, suffix, **options):
     return Contest(partial(our_command, path, formula, **options), {"pandas + statsmodels": peer})
 
 
+def with_blank_lines():
+    path, formula = saved(2_000_000, 5, "csv")
+    lines, gappy = path.read_bytes().splitlines(keepends=True), path.with_stem("gappy")
+    gappy.write_bytes(
+        b"\n".join(b"".join(lines[start : start + 1000]) for start in range(0, len(lines), 1000))
+    )
+    return Contest(
+        lambda: fitline.fit(formula, gappy).coef,
+        {"fitline, without them": lambda: fitline.fit(formula, path).coef},
+    )
+
+
+def ten_times_as_wide():
+    """The same rows and fitted columns, with 2,000 and with 20,000 columns in all."""
+    data, formula = columns(*table(200, 5))
+    spare = np.random.default_rng(0).normal(size=(200, 20_000 - len(data)))
+    frame = pl.DataFrame(data).hstack(pl.DataFrame(spare))
+    wide, narrow = scratch_folder() / "wide.csv", scratch_folder() / "narrow.csv"
+    frame.write_csv(wide, float_precision=6)
+    frame[:, :2000].write_csv(narrow, float_precision=6)
+    return Contest(
+        lambda: fitline.fit(formula, wide).coef,
+        {
+            "fitline, 2,000 columns, ten times": lambda: [
+                fitline.fit(formula, narrow).coef for _ in range(10)
+            ][0]
+        },
+    )
+
+
 # Taking at most 1.3 times as long as a peer that does less is a ratio of 0.77.
 JOBS = [
     Job("CSV, 10M x 6", 0.77, partial(in_process, "csv")),
     Job("Parquet, 10M x 6", 0.77, partial(in_process, "parquet")),
-    Job("command, CSV, 10M x 6", 4, partial(as_command, 10_000_000, "csv")),
+    Job("command, CSV, 10M x 6", 5, partial(as_command, 10_000_000, "csv")),
     Job("command, Parquet, 10M x 6", 4, partial(as_command, 10_000_000, "parquet")),
+    Job("CSV, 2M x 6, a blank line every 1,000 rows", 0.5, with_blank_lines),
+    Job("CSV, 200 x 20,000", 0.77, ten_times_as_wide),
 ]

@@ -98,17 +98,23 @@ class Layout:
             return True
         first = row.cells[0].strip()
         is_missing = len(first) > 1 and (self.kind(first) is None or re.fullmatch(r"#\S+[!?]", first))
-        return 0 in self.valued and not is_missing
+        if 0 in self.valued or is_missing:
+            return not is_missing
+        return "text" in self.kinds(row) or bool(re.match("# (?!of )", first))
 
     def refuse_a_heading(self, row: Row) -> None:
         """For a row that stands where a second table could start."""
-        if not all(self.kind(cell) == "text" for cell in row.filled) or self.is_comment(row):
-            return
-        if len(row.cells) != len(self.names) or (self.kinds(row) and not re.match(LABEL, row.filled[0])):
-            raise DataError(
-                f"A second table starts at {self.place(row.line)}: {row.shown}. "
-                "Give each table a file or sheet of its own, or remove that row if the table goes on below it."
-            )
+        is_words = all(self.kind(cell) == "text" for cell in row.filled)
+        is_odd = len(row.cells) != len(self.names) or (self.kinds(row) and not re.match(LABEL, row.filled[0]))
+        is_header = self.valued and (tuple(row.filled) == self.names or _ends_with_years(row))
+        if ((is_words and is_odd) or is_header) and not self.is_comment(row):
+            raise self.second_table(row)
+
+    def second_table(self, row: Row) -> DataError:
+        return DataError(
+            f"A second table starts at {self.place(row.line)}: {row.shown}. "
+            "Give each table a file or sheet of its own, or remove that row if the table goes on below it."
+        )
 
     def footnotes(self, rows: Sequence[Row]) -> tuple[int, tuple[str, ...]]:
         """How many of the last rows are footnotes, and a note on any total among them. The first is none."""
@@ -183,7 +189,9 @@ def find_layout(rows: Sequence[Row], request: Request, place: Callable[[int], st
     has_row_names = sep in (" ", "\t") and _have_row_names(body, len(cells))
     cells = ["row name", *cells] if has_row_names else cells
     layout.names = tuple(unique_names([cell.strip() or f"column_{n}" for n, cell in enumerate(cells, 1)]))
-    layout.row_labels = frozenset(layout.names[:1] if has_row_names or not cells[0].strip() else ())
+    layout.row_labels = frozenset(
+        layout.names[:1] if has_row_names or cells[0].strip() in ("", "Unnamed: 0") else ()
+    )
     fitted = [column for column, name in enumerate(layout.names) if name.casefold() in expected]
     if len(cells) != width or max(fitted, default=0) >= _SAMPLED_COLUMNS:
         layout.sample(body, len(cells), fitted)
@@ -220,6 +228,14 @@ def _find_header(
 
     # A header such as "2023,2024" looks like data, so the search goes a little beyond the first such row.
     if expected and rank(best := max(range(min(first_data + 3, len(rows))), key=rank))[0]:
+        # The first of two tables with these columns must not pass for the titles of the second.
+        for above in range(best - 1):
+            if (
+                rank(above)[0] == rank(best)[0] > 1
+                and rank(above)[2]
+                and column_kind(rows[above + 1].cells) == "number"
+            ):
+                raise layout.second_table(rows[best])
         return best, True
     if header is not None or first_data == len(rows):
         return header or 0, True

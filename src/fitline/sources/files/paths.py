@@ -28,7 +28,8 @@ from fitline.sources.tables import Query
 from fitline.sources.text.spelling import quoted
 
 # The options that only some formats have a use for.
-_FORMATS_OF = {"sheet": ("xlsx",), "sep": ("text",), "encoding": ("text",), "header": ("text", "xlsx")}
+_TEXT, _BOTH = ["text"], ["text", "xlsx"]
+_FORMATS_OF = {"sheet": ["xlsx"], "sep": _TEXT, "encoding": _TEXT, "header": _BOTH, "summary_rows": _BOTH}
 
 
 class Files(Stream):
@@ -48,8 +49,8 @@ class Files(Stream):
         for option, formats in _FORMATS_OF.items():
             if options.get(option) is not None and not any(file.format in formats for file in files):
                 raise DataError(
-                    f"{option}= (--{option}) is for {' and '.join(formats)} files, but {files[0].label} is "
-                    f"{files[0].format}. Leave the option out."
+                    f"{option}= (--{option.replace('_', '-')}) is for {' and '.join(formats)} files, but "
+                    f"{files[0].label} is {files[0].format}. Leave the option out."
                 )
         self._parts = _FileParts(files, Request(tuple(mentioned), options, every_row))
         super().__init__(self._parts, options, progress)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -30,6 +31,7 @@ class Labelled:
     values: Floats
     above: Floats
     at_edge: bool = False
+    agreement: float = 0.0
     verdict: Verdict = "data"
 
 
@@ -45,6 +47,8 @@ def judge(
 
     `whole` and `extremes` are the power sums, and the least and greatest values, of the unlabelled rows.
     """
+    if not rows:
+        return []
     by_label, by_statistic = defaultdict(list), defaultdict(list)
     for position, row in enumerate(rows):
         row.at_edge = row.row - position in (0, n_rows - len(rows))
@@ -52,19 +56,24 @@ def judge(
         by_statistic[row.column, statistic_of(row.label)].append(row)
     # A row may sum up the table, with or without the other labelled rows, or the rows above or below it as far
     # as the next of its kind.
-    with_labelled = whole + sum(power_sums(row.values[None]) for row in rows)
-    stretches = {row.row: [whole, with_labelled - power_sums(row.values[None])] for row in rows}
+    own = power_sums(np.array([[row.values for row in rows]])).swapaxes(0, 1)
+    with_labelled = whole + own.sum(axis=0)
+    stretches = {row.row: [whole, others] for row, others in zip(rows, with_labelled - own, strict=True)}
     for kind in (*by_label.values(), *by_statistic.values()):
-        between = np.diff([0 * whole, *(row.above for row in kind), whole], axis=0)
+        between = [end - start for start, end in pairwise([0, *(row.above for row in kind), whole])]
         for row, above, below in zip(kind, between, between[1:], strict=False):
             stretches[row.row] += above, below
+    for (_, statistic), kind in by_statistic.items():
+        values, sums = np.array([row.values for row in kind]), np.array([stretches[row.row] for row in kind])
+        shares = _agreement(statistic, values, sums.transpose(2, 1, 0, 3), extremes)
+        for row, share in zip(kind, shares.tolist(), strict=True):
+            row.agreement = share
     # Rows with one label share a verdict, since a category adds up now and then by chance.
     for group in by_label.values():
         verdict: Verdict = "summary" if group[0].column in valued else "data"
         is_run = any(third.row - first.row == 2 for first, third in zip(group, group[2:], strict=False))
         if verdict == "data" and not is_run and len(group) < n_rows:
-            shares = [_agreement(row, np.stack(stretches[row.row], axis=1), extremes) for row in group]
-            verdict = _verdict(group, shares, whole, extremes)
+            verdict = _verdict(group, whole, extremes)
         for row in group:
             row.verdict = verdict
     # Next to a summary, "Median" and "n" are summaries too, but a product named "Total Care" is not.
@@ -77,8 +86,8 @@ def judge(
     return [row for row in rows if row.verdict != "data"]
 
 
-def _verdict(group: list[Labelled], shares: list[float], whole: Floats, extremes: Floats) -> Verdict:
-    label, values = group[0].label.casefold(), np.array([row.values for row in group])
+def _verdict(group: list[Labelled], whole: Floats, extremes: Floats) -> Verdict:
+    label, shares = group[0].label.casefold(), [row.agreement for row in group]
     is_sum, at_edge = statistic_of(label) == "sum", all(row.at_edge for row in group)
     # One "Average" between "Fair" and "Good" is a grade, however near the mean it is.
     if not (is_sum or at_edge or len(group) > 1):
@@ -86,6 +95,7 @@ def _verdict(group: list[Labelled], shares: list[float], whole: Floats, extremes
     if min(shares) >= (0.5 if is_sum and at_edge else 1):
         return "summary"
     # What does not add up may yet be a weighted mean, or the total of more rows than the table shows.
+    values = np.array([row.values for row in group])
     is_far = np.abs(values - _figures("mean", whole)[0]) > _figures("sd", whole)[0]
     is_central = is_bare(label) and (not is_far.any() or not np.nan_to_num(values).any())
     is_likely = at_edge and is_central and statistic_of(label) in ("sum", "mean", "median")
@@ -95,11 +105,11 @@ def _verdict(group: list[Labelled], shares: list[float], whole: Floats, extremes
     return "data" if not is_likely else "summary" if values.size and np.isnan(values).all() else "doubtful"
 
 
-def _agreement(row: Labelled, stretches: Floats, extremes: Floats) -> float:
-    """The greatest share of a row's numbers that are its statistic of one stretch of rows."""
-    statistic, values, unit = statistic_of(row.label), row.values, _last_digit(row.values)
-    figures = {"min": [extremes[:1]], "max": [extremes[1:]]}.get(statistic) or _figures(statistic, stretches)
-    error = np.abs(values - np.array(figures)).min(axis=0) - 1e-9 * np.abs(values)
+def _agreement(statistic: str, values: Floats, stretches: Floats, extremes: Floats) -> Floats:
+    """The greatest share of each row's numbers that are this statistic of one of its stretches."""
+    unit = _last_digit(values)
+    figures = {"min": [extremes[0]], "max": [extremes[1]]}.get(statistic) or _figures(statistic, stretches)
+    error = np.fmin.reduce([np.abs(values - figure) for figure in figures]) - 1e-9 * np.abs(values)
     if statistic == "sum":
         agrees = error <= _rounding_of_sum(values, unit, stretches[0])
         # A row of totals may give a mean in some columns, and repeat the year in another.
@@ -109,8 +119,8 @@ def _agreement(row: Labelled, stretches: Floats, extremes: Floats) -> float:
         counted = agrees = (error <= np.fmin(unit / 2, _figures("sd", stretches)[0] / 20)) & (
             stretches[0] > 1
         )
-    n_agreeing = counted.sum(axis=1) * (agrees & (values != 0)).any(axis=1)
-    return float(n_agreeing.max() / max(np.isfinite(values).sum(), 1))
+    n_agreeing = counted.sum(axis=-1) * (agrees & (values != 0)).any(axis=-1)
+    return np.asarray(n_agreeing.max(axis=0) / np.isfinite(values).sum(axis=1).clip(1))
 
 
 def _figures(statistic: str, sums: Floats) -> list[Floats]:

@@ -62,12 +62,19 @@ def test_a_commented_header_must_fit_the_rows(fitted, header):
         fitted([header, *(row.replace(",", " ") + extra for row in ROWS)])
 
 
+@pytest.mark.parametrize("comment", ["# b,9,99", "#lamp changed, twice, sadly", "%one,two,three"])
+def test_a_comment_as_wide_as_a_row_that_starts_with_a_label(fitted, comment):
+    rows = [f"a,{row}" for row in ROWS]
+    assert is_the_line(fitted(["g,x,y", *rows[:2], comment, *rows[2:]]))
+
+
 def test_a_mark_may_start_a_label_or_a_name(fitted):
     assert is_the_line(fitted(["rank,x,y", *(f"#{row[0]},{row}" for row in ROWS)]))
+    assert is_the_line(fitted(["item,x,y", *(f"{'#%'[len(row) % 2]} of cases,{row}" for row in ROWS)]))
     assert is_the_line(fitted(["% fat,y", *ROWS], "y ~ `% fat`"))
 
 
-@pytest.mark.parametrize("corner", ["", '""'])
+@pytest.mark.parametrize("corner", ["", '""', "Unnamed: 0"])
 @pytest.mark.parametrize("names", ["01234", "abcde"])
 def test_a_dot_leaves_out_row_names(fitted, corner, names):
     rows = [f"{name},{row}" for name, row in zip(names, ROWS, strict=True)]
@@ -82,6 +89,19 @@ def test_a_second_table_is_named(fitted, between, header, n_copies):
     second = [row + ",1" * (header.count(",") - 1) for row in ROWS[:3]]
     with pytest.raises(DataError, match="second table"):
         fitted(["x,y", *ROWS * n_copies, *between, header, *second])
+
+
+@pytest.mark.parametrize("header", ["x,y,g", "land,2021,2022,2023"])
+def test_a_longer_or_wider_second_table_is_named(fitted, header):
+    second = [row + ",1" * (header.count(",") - 1) for row in ROWS * 3]
+    with pytest.raises(DataError, match="second table starts at line 8"):
+        fitted(["x,y", *ROWS, "", header, *second])
+
+
+def test_a_second_table_headed_by_years_is_named(fitted):
+    rows = [f"a,{row},1" for row in ROWS]
+    with pytest.raises(DataError, match="second table starts at line 8"):
+        fitted(["land,x,y,z", *rows, "", "Country,2021,2022,2023", *rows])
 
 
 @pytest.mark.parametrize("n_copies", [1, 60])
