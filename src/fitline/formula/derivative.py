@@ -5,17 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fitline.formula.expression import Expression, Step
+from fitline.formula.operations import Floats, HasLevel, Operation
 
-Floats: TypeAlias = NDArray[np.float64]
 
-
-class Operation(NamedTuple):
+class Node(NamedTuple):
     """A step of an expression, with the places of its operands among the earlier steps."""
 
     step: Step
@@ -24,16 +22,16 @@ class Operation(NamedTuple):
 
 
 @lru_cache(maxsize=128)
-def operations_of(expression: Expression) -> tuple[Operation, ...]:
+def nodes_of(expression: Expression) -> tuple[Node, ...]:
     """The expression as a tree, whose root is last."""
-    operations: list[Operation] = []
+    nodes: list[Node] = []
     stack: list[int] = []
     for step in expression.steps:
-        operands = tuple(stack[-step.nin :]) if isinstance(step, np.ufunc) else ()
+        operands = () if isinstance(step, str | float) else tuple(stack[len(stack) - step.nin :])
         names = frozenset([step] if isinstance(step, str) else [])
-        stack[len(stack) - len(operands) :] = [len(operations)]
-        operations.append(Operation(step, operands, names.union(*(operations[at].names for at in operands))))
-    return tuple(operations)
+        stack[len(stack) - len(operands) :] = [len(nodes)]
+        nodes.append(Node(step, operands, names.union(*(nodes[at].names for at in operands))))
+    return tuple(nodes)
 
 
 def _by_base(value: Floats, base: Floats, exponent: Floats) -> Floats:
@@ -44,7 +42,6 @@ def _by_base(value: Floats, base: Floats, exponent: Floats) -> Floats:
 
 
 # For each operand, the function's slope in it, from the function's value and its operands. None is a slope of 1.
-# A function that is not here is a step, such as a comparison, and has slope 0.
 _SLOPES: dict[np.ufunc, tuple[Callable[..., Any] | None, ...]] = {
     np.add: (None, None),
     np.subtract: (None, lambda value, a, b: -1.0),
@@ -74,47 +71,51 @@ def _times(a: Any, b: Any) -> Floats:
     return product
 
 
-def apply(function: np.ufunc, operands: Sequence[Floats]) -> Floats:
-    return np.asarray(function(*operands), dtype=np.float64)
-
-
 @np.errstate(all="ignore")
 def value_and_gradient(
-    expression: Expression, lookup: Callable[[str], Any], names: Sequence[str]
+    expression: Expression,
+    lookup: Callable[[str], Any],
+    names: Sequence[str],
+    has_level: Callable[[str, str], Floats] | None = None,
 ) -> tuple[Floats, list[Floats]]:
     """The expression's values, and its derivative in each of `names`, which broadcasts against them.
 
     Where an input is NaN the results mean nothing; `Expression.evaluate` marks such rows.
     """
-    operations = operations_of(expression)
+    nodes = nodes_of(expression)
     values: list[Floats] = []
-    for step, operands, _ in operations:
-        if isinstance(step, np.ufunc):
-            values.append(apply(step, [values[at] for at in operands]))
-        else:
+    for step, operands, _ in nodes:
+        if isinstance(step, str | float):
             values.append(np.asarray(lookup(step) if isinstance(step, str) else step, dtype=np.float64))
+        elif isinstance(step, HasLevel):
+            assert has_level is not None
+            values.append(has_level(step.column, step.level))
+        else:
+            values.append(step(*[values[at] for at in operands]))
 
     gradient: dict[str, Floats] = {}
-    pending = [(len(operations) - 1, np.ones(()))]
+    pending = [(len(nodes) - 1, np.ones(()))]
     while pending:
         place, outer = pending.pop()
-        step, operands, _ = operations[place]
+        step, operands, _ = nodes[place]
         if isinstance(step, str):
             gradient[step] = gradient[step] + outer if step in gradient else outer
         elif isinstance(step, np.ufunc):
             inputs = [values[at] for at in operands]
-            for at, slope in zip(operands, _SLOPES.get(step, ()), strict=False):
-                if not operations[at].names.isdisjoint(names):
+            for at, slope in zip(operands, _SLOPES[step], strict=True):
+                if not nodes[at].names.isdisjoint(names):
                     pending.append((at, _times(outer, slope(values[place], *inputs)) if slope else outer))
+        elif isinstance(step, Operation) and operands:
+            pending.append((operands[0], _times(outer, step.slope(*[values[at] for at in operands]))))
     return values[-1], [gradient.get(name, np.zeros(())) for name in names]
 
 
 def is_linear(expression: Expression, names: Collection[str]) -> bool:
     """Whether the expression is a constant plus a multiple of each of these names, as it is written."""
     degrees: list[int] = []  # 2 stands for anything that is not linear
-    for step, operands, _ in operations_of(expression):
+    for step, operands, _ in nodes_of(expression):
         inner = [degrees[at] for at in operands]
-        if not isinstance(step, np.ufunc):
+        if not operands:
             degrees.append(int(step in names))
         elif step in (np.add, np.subtract, np.negative):
             degrees.append(max(inner))

@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
 
+from fitline.formula.binding import bind_phrase
+from fitline.formula.compiler import FUNCTIONS
 from fitline.formula.derivative import is_linear, value_and_gradient
-from fitline.formula.expression import expression_of
-from fitline.formula.names import NameIndex
-from fitline.formula.syntax import FUNCTIONS, parse
 
 
 def expression(text):
-    return expression_of(parse(f"~ {text}").right, NameIndex(["a", "b", "x"]))
+    return bind_phrase(text, ["a", "b", "x", "g"], lambda name: "text" if name == "g" else "number")
 
 
 @pytest.mark.parametrize(
@@ -17,6 +16,7 @@ def expression(text):
         "a * x / (b + x) - a",
         "-(x / a)^b",
         "a^2 + b^x",
+        "b * (x > a) * (x - a)",
         *(f"b * {function}(a * x)" for function in FUNCTIONS),
     ],
 )
@@ -50,3 +50,11 @@ def test_linearity_is_read_off_the_expression():
     assert is_linear(expression("a * exp(b * x)"), ["a"])
     assert not is_linear(expression("a * b * x"), ["a", "b"])
     assert not is_linear(expression("x / a"), ["a"])
+
+
+def test_a_level_is_a_constant():
+    point = {"a": 2.0, "x": np.array([3.0, 4.0])}
+    value, (slope,) = value_and_gradient(
+        expression('a * x * (g == "u")'), point.get, ["a"], lambda column, level: np.array([1.0, 0.0])
+    )
+    assert (value.tolist(), slope.tolist()) == ([6, 0], [3, 0])
