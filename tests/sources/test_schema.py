@@ -201,7 +201,8 @@ def test_an_index_is_a_column_only_when_named(tmp_path):
     [
         ([dt.datetime(2024, 1, day, 6) for day in (1, 2, 3)], (pl.Datetime("ms"), pl.Datetime("ns"))),
         ([0.1, 0.2, 3.0], (pl.Float32, pl.Float64)),
-        ([1, 2, 3], (pl.Int8, pl.String)),
+        ([0, -20, 10**17 + 1], (pl.Int64, pl.String)),
+        ([0.5, -2.25, 10.125], (pl.Float64, pl.String)),
     ],
 )
 def test_a_cluster_is_the_same_however_it_is_stored(keys, types):
@@ -209,6 +210,11 @@ def test_a_cluster_is_the_same_however_it_is_stored(keys, types):
     stored = [part.cast({"g": dtype}) for part, dtype in zip(parts, types, strict=True)]
     whole = fitline.fit("y ~ x", pl.concat(parts), cluster="g")
     assert_allclose(fitline.fit("y ~ x", stored, cluster="g").stderr, whole.stderr)
+
+
+def test_a_batch_may_have_no_cluster_at_all():
+    rows = {"g": list("aabb"), "x": [1, 2, 4, 3], "y": [1, 3, 2, 7]}
+    assert fitline.fit("y ~ x", [rows, {"g": [""], "x": [1], "y": [1]}], cluster="g").n == 4
 
 
 def test_mostly_numeric_ids_are_clusters(csv):

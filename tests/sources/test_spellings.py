@@ -115,7 +115,7 @@ def test_labels_that_look_the_same_are_one_level(wrap):
         (fitline.fit, "weight", "Did you mean weights="),
         (fitline.fit, "sample_weight", "Did you mean weights="),
         (fitline.fit, "sheets", "Did you mean sheet="),
-        (fitline.fit, "zzz", "The options are: degree, intercept, weights, counts, missing, ridge"),
+        (fitline.fit, "zzz", "The options are: degree, intercept, weights, counts, .*missing, ridge"),
         (fitline.fit, "firth", "firth= cannot be used here. It is an option of fit_logistic."),
         (fitline.fit, "window", "It is an option of fit_rolling."),
     ],

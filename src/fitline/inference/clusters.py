@@ -9,6 +9,7 @@ from fitline.sources import Column, Labels, Numbers
 from fitline.sources.text.spelling import plain_value
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_TENS = 10 ** np.arange(19, dtype=np.uint64)
 
 
 def cluster_keys(columns: list[Column]) -> list[Array]:
@@ -18,27 +19,34 @@ def cluster_keys(columns: list[Column]) -> list[Array]:
 
 
 def _of_labels(column: Labels) -> Array:
-    """The label "7" has the key of the number 7, since another batch may hold it as one."""
     codes, places = np.unique(column.codes, return_inverse=True)
-    texts = [str(column.levels[code]) if code >= 0 else "?" for code in codes.tolist()]  # no such row is used
-    keys = _hashed(texts)
-    for place, text in enumerate(texts):
-        if (
-            text[0] in "-0123456789"
-            and str(value := plain_value(text)) == text
-            and not isinstance(value, str)
-        ):
-            keys[place] = value % 2**64 if isinstance(value, int) else np.float64(value).view(np.uint64)
-    return keys[places]
+    texts = [str(column.levels[code]) if code >= 0 else "?" for code in codes.tolist()]  # "?" is in no fit
+    return _of_texts(texts)[places]
 
 
-def _hashed(texts: list[str]) -> Array:
-    """The sum of a scrambled word for each character and its place. polars' hash differs between its versions."""
+def _of_texts(texts: list[str]) -> Array:
+    """The sum of a scrambled word for each character and its place; polars' hash differs between its versions.
+
+    But "7" has the key of the number 7, since another batch may hold it as one.
+    """
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-    starts = np.cumsum(lengths) - lengths
+    ends = np.cumsum(lengths)
+    starts = ends - lengths
     characters = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<u4").astype(np.uint64)
-    places = (np.arange(1, len(characters) + 1) - np.repeat(starts, lengths)).astype(np.uint64)
-    return np.add.reduceat(_scrambled(_scrambled(places << np.uint64(21) | characters)), starts)
+    places = np.repeat(ends - 1, lengths) - np.arange(len(characters))  # from the right
+    keys = np.add.reduceat(
+        _scrambled(_scrambled(places.view(np.uint64) << np.uint64(21) | characters)), starts
+    )
+
+    digits = characters - np.uint64(ord("0"))
+    is_whole = (np.maximum.reduceat(digits, starts) <= 9) & (lengths <= len(_TENS))
+    is_whole &= (digits[starts] > 0) | (lengths == 1)
+    keys[is_whole] = np.add.reduceat(digits * _TENS.take(places, mode="clip"), starts)[is_whole]
+    has_mark = np.logical_or.reduceat((characters == ord(".")) | (characters == ord("-")), starts)
+    for place in np.flatnonzero(has_mark & (characters[starts] <= ord("9"))).tolist():
+        if not isinstance(value := plain_value(texts[place]), str) and str(value) == texts[place]:
+            keys[place] = value % 2**64 if isinstance(value, int) else np.float64(value).view(np.uint64)
+    return keys
 
 
 def _of_numbers(column: Numbers) -> Array:

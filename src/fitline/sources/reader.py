@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import unicodedata
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from fitline.sources.memory.columns import (
     store,
     without_zone,
 )
-from fitline.sources.memory.labels import TICKS_PER_DAY, encode_cells, labels_of_numbers, relabel
+from fitline.sources.memory.labels import TICKS_PER_DAY, labels_of_numbers, relabel
 from fitline.sources.missing_codes import CodeWatch, codes_in, without_codes
 from fitline.sources.schema import STRICT_UNITS, ColumnType, Kind, Role
 from fitline.sources.text import spelling
@@ -189,22 +190,18 @@ class ColumnReader:
             is_key = self.role == "key" and not stored.ticks_per_day and stored.values.dtype.kind != "b"
             return stored if is_key else labels_of_numbers(stored)
         labels = as_labels(stored)
-        levels = list(map(self._tidy, labels.levels))
+        levels = self._tidied(labels.levels)
         if words := _USUAL_WORDS.intersection(levels).difference(self._type.kept):
             self._type = self._type._replace(kept=tuple(sorted({*self._type.kept, *words})))
         if rule != "text" and not isinstance(stored, Labels):
             levels = self._level_values(levels, lambda code: locate(int(np.argmax(labels.codes == code))))
         return labels if tuple(levels) == labels.levels else relabel(labels, levels)
 
-    def _tidy(self, level: Level) -> Any:
-        """Outer blanks and the Unicode form make no difference."""
-        if isinstance(level, str):
-            level = unicodedata.normalize("NFC", level.strip())
-            if level in self.missing_words:
-                return None
-        if self._type.na and not isinstance(level, bool):
-            return None if plain_value(str(level)) in codes_in(self._type.na) else level
-        return level
+    def _tidied(self, levels: Sequence[Level]) -> list[Any]:
+        """None for those that are missing. Outer blanks and the Unicode form make no difference."""
+        tidy = [normalize("NFC", level.strip()) if isinstance(level, str) else level for level in levels]
+        words, codes = self.missing_words, codes_in(self._type.na or ())
+        return [None if v in words or (codes and plain_value(str(v)) in codes) else v for v in tidy]
 
     def _level_values(self, texts: list[Any], locate: Locate) -> list[Any]:
         known = self._type
@@ -233,11 +230,10 @@ class ColumnReader:
 
     def _holds_only_plain_numbers(self) -> bool:
         """Only then is 4.0 the level 4. One code such as 1.10, however far down, makes them all text."""
-        for cells in self._origin.column(self.name):
-            distinct = encode_cells(cells).levels
-            if any(isinstance(plain_value(self._tidy(cell) or "0"), str) for cell in distinct):
-                return False
-        return True
+        texts = (
+            text for cells in self._origin.column(self.name) for text in self._tidied(as_labels(cells).levels)
+        )
+        return not any(text and isinstance(plain_value(text), str) for text in texts)
 
 
 def _as_numbers(values: pl.Series, kind: Kind) -> Numbers:

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 Cells: TypeAlias = Any
 
 _SAMPLE_SIZE = 500
-_VOTERS = 25
+_FEW_CELLS = 25
+_VOTERS = 5
 _MOST_LABELS_LIKE_NUMBERS = 6
 
 
@@ -29,7 +30,7 @@ def sample_of(cells: Cells) -> list[str]:
     if len(cells) <= _SAMPLE_SIZE:
         return list(filter(None, as_list(cells)))
     sample = list(filter(None, as_list(cells[:: len(cells) // _SAMPLE_SIZE + 1])))
-    if len(sample) > _VOTERS and any(map(cell_kind, sample)):
+    if len(sample) > _FEW_CELLS and any(map(cell_kind, sample)):
         return sample
     distinct = dict.fromkeys(cells) if isinstance(cells, list) else as_list(cells.unique())
     return sample + list(islice(filter(None, distinct), _SAMPLE_SIZE))
