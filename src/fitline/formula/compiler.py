@@ -276,17 +276,16 @@ class _Compiler:
         if function in FUNCTIONS:
             self.steps.append(FUNCTIONS[function])
         elif function in CALENDAR:
-            self._require_date(function, argument, self.steps[start:])
+            self._require_date(function, argument)
             self.steps.append(DatePart(function))
             self.is_local = True
         else:
             self._standardise(source, Expression.of_steps(inner, self.steps[start:]), call)
         return source
 
-    def _require_date(self, function: str, argument: Node, steps: list[Step]) -> None:
-        kinds = self._scope.kinds
-        if not any(isinstance(step, str) and kinds.get(step) == "date" for step in steps):
-            advice = "It is a number already." if function == "year" else "For categories, write C(...)."
+    def _require_date(self, function: str, argument: Node) -> None:
+        if self._kind(argument) != "date":
+            advice = "If it holds years, use it as it is." if function == "year" else "For categories, write C(...)."
             raise Mistake(f"{function}() needs a column of dates, and this is not one. {advice}", argument.at)
 
     def _standardise(self, source: str, argument: Expression, call: Call) -> None:

@@ -1,0 +1,1 @@
+"""A prediction as one expression tree, and that tree in other languages."""
