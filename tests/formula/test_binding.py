@@ -115,7 +115,7 @@ def test_the_most_predictors_allowed(plan_of):
         (("y",), 1, "is the response"),
         (("Intercept",), 1, "both be named 'Intercept'"),
         (("x", "x^2"), 2, r"both be named 'x\^2'"),
-        (tuple(f"x{i}" for i in range(4001)), 1, "4,000"),
+        (tuple(f"x{i}" for i in range(100_001)), 1, "100,000"),
         (tuple(f"x{i}" for i in range(2001)), 2, "4,000"),
     ],
 )

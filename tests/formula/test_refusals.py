@@ -85,7 +85,7 @@ def test_a_column_named_like_another_term(plan_of):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        pytest.param("~ " + "x1 + " * 100_000 + "x1", "400,000", id="length"),
+        pytest.param("~ " + "x1 + " * 1_000_000 + "x1", "4,000,000", id="length"),
         pytest.param("~ " + "(" * 5000 + "x1" + ")" * 5000, "nested", id="brackets"),
         pytest.param("~ " + "log(" * 5000 + "x1" + ")" * 5000, "nested", id="calls"),
         pytest.param("~ x1" + "^1" * 5000, "nested", id="powers"),

@@ -13,18 +13,19 @@ from fitline.errors import DataError, FitlineError, FormulaError
 from fitline.formula import Expression, Plan, bind, match_name, parse, plan_of_columns, quote
 from fitline.formula.binding import bare_columns, bind_phrase, revised
 from fitline.formula.degree import with_degree
+from fitline.formula.limits import MAX_TERMS
 from fitline.formula.messages import shown
 from fitline.formula.names import NameIndex
 from fitline.formula.syntax import parse_phrase
 from fitline.moments.design import Design, shared_design
 from fitline.moments.learning import learned
-from fitline.moments.where import selected
+from fitline.moments.where import GIVEN, require_condition, selected
 from fitline.options import FitOptions
 from fitline.sources import Kind, Source, from_arrays, open_source, with_columns
 
-Extra: TypeAlias = Literal["offset", "parts"]
+Extra: TypeAlias = Literal["offset", "parts", "wide"]
 
-_MAY_BE_RULES = ("(weights)", "(where)")
+_MAY_BE_RULES = ("(weights)", GIVEN)
 _SIGNS = re.compile(r"[-+*/^(\[`<>=!&|]|\b(?:not|and|or|in)\b", re.IGNORECASE)
 
 
@@ -63,9 +64,7 @@ def model_frame(
         source = with_columns(source, {key: v for key, v in per_row.items() if not isinstance(v, str)})
 
     if isinstance(x, str):
-        set_aside = [
-            name for key, name in names.items() if key != "(where)" and name in own and key not in rules
-        ]
+        set_aside = [name for key, name in names.items() if key != GIVEN and name in own and key not in rules]
         exclude = [*source.row_labels, *(match_name(key, own) for key in keys), *set_aside]
         plan = bind(formula, own, source.kind, exclude=exclude)
         bare = bare_columns(formula, own, source.kind, exclude=exclude)
@@ -76,7 +75,9 @@ def model_frame(
         )
     else:
         bare = own[:-1]
+        _refuse_wide(len(bare), takes)
         plan = plan_of_columns(bare, tuple(map(source.kind, bare)), own[-1], degree, intercept)
+    _refuse_wide(len(plan.terms) - plan.intercept, takes)
     if "(exposure)" in names:
         plan = revised(plan, source.kind, exposure=names["(exposure)"])
     if plan.offset or plan.has_parts:
@@ -101,9 +102,11 @@ def model_frame(
         incomplete=() if source.named else None,
         weight_rule=rules.get("(weights)"),
         trials=names.get("(trials)"),
-        where=rules.get("(where)"),
+        where=rules.get(GIVEN),
     )
     source = selected(source, design)
+    if design.where is not None and source.n_rows == 0:
+        raise DataError(f"No row meets the condition where={names[GIVEN]!r}.")
     return Opened(source, learned(source, design) if plan.unlearned else design)
 
 
@@ -112,7 +115,7 @@ def columns_named(options: FitOptions) -> list[str]:
     names = []
     for key, text in _per_row_options(options).items():
         if isinstance(text, str):
-            names += [text] * (key != "(where)")
+            names += [text] * (key != GIVEN)
             with suppress(FormulaError):  # a column's name need not be an expression
                 names += parse_phrase(text).mentioned if key in _MAY_BE_RULES else ()
     return names
@@ -133,13 +136,17 @@ def _columns_and_rules(
             names[key] = given.strip() if rule.column is None else rule.column
         else:
             names[key] = match_name(given, source.names)
-    if "(where)" in rules and not rules["(where)"].is_condition:
-        raise FormulaError(
-            'where= takes a condition, as in where="year >= 2000", or true or false for each row.'
-        )
-    if "(where)" in names:
-        rules.setdefault("(where)", Expression.of_column(names["(where)"]))
+    if GIVEN in names:
+        rules[GIVEN] = require_condition(rules.get(GIVEN) or Expression.of_column(names[GIVEN]))
     return names, rules
+
+
+def _refuse_wide(n_terms: int, takes: Collection[Extra]) -> None:
+    if n_terms > MAX_TERMS and "wide" not in takes:
+        raise FormulaError(
+            f"The model has {n_terms:,} terms, and the limit without a penalty is {MAX_TERMS:,}. "
+            "Use fit_lasso (--lasso), or ridge= (--ridge)."
+        )
 
 
 def _refuse_extras(plan: Plan, takes: Collection[Extra]) -> None:

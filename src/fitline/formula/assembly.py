@@ -14,7 +14,7 @@ from fitline.formula.atoms import Atom, Category, Column, Monomial, Offset, Poly
 from fitline.formula.coding import Shape, shape_of, shiftable, with_contrasts
 from fitline.formula.expansion import Expansion
 from fitline.formula.expression import Expression
-from fitline.formula.limits import MAX_DEGREE, MAX_TERMS, check_interaction, too_many_terms
+from fitline.formula.limits import MAX_DEGREE, check_interaction, most_terms, too_many_terms
 from fitline.formula.messages import shown
 from fitline.formula.names import quote
 from fitline.formula.plan import INTERCEPT, Factor, Learned, Plan, Term
@@ -45,7 +45,7 @@ class Draft:
 
 
 def assemble(draft: Draft, kinds: Mapping[str, str]) -> Plan:
-    response, builder, bases = draft.response, _TermBuilder(), _baselines(draft.atoms)
+    response, builder, bases = draft.response, _TermBuilder(most_terms(len(kinds))), _baselines(draft.atoms)
     # Fixed effects hold the intercept, so beside them factors always drop their baselines.
     intercept = draft.parts[0].intercept or bool(draft.absorbed)
     offsets = _offsets(draft.parts[0])
@@ -182,7 +182,8 @@ def _settle(atom: Atom, kinds: Mapping[str, str], bases: Mapping[Expression, str
 class _TermBuilder:
     """Numbers the variables and factors as they come, and keeps the first of any terms that are equal."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
         self.variables: dict[Expression, int] = {}
         self.factors: dict[Category, int] = {}
         self._found: dict[Shape, tuple[Term, Product, int]] = {}
@@ -204,8 +205,8 @@ class _TermBuilder:
                     "three: a plain predictor, endogenous, or an instrument. Write y ~ x | educ ~ near."
                 )
             self._n_formed += 1
-            if len(self._found) > MAX_TERMS or self._n_formed > 4 * MAX_TERMS:
-                raise too_many_terms()
+            if len(self._found) > self._limit or self._n_formed > 4 * self._limit:
+                raise too_many_terms(self._limit)
         return len(self._found) > n_before
 
     def terms(self, of_parts: Sequence[int]) -> list[Term]:

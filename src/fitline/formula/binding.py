@@ -14,7 +14,7 @@ from fitline.formula.atoms import Atom, Column, Offset, Polynomial, expressions_
 from fitline.formula.compiler import CONSTANTS, Scope, column_of, expression_of
 from fitline.formula.expansion import Expansion, expand
 from fitline.formula.expression import Expression
-from fitline.formula.limits import MAX_DEGREE, MAX_TERMS, too_many_terms
+from fitline.formula.limits import MAX_DEGREE, MAX_WIDE_COLUMNS
 from fitline.formula.messages import Mistake, shown
 from fitline.formula.names import NameIndex, quote
 from fitline.formula.plan import Learned, Plan
@@ -104,8 +104,8 @@ def plan_of_columns(
 ) -> Plan:
     """The plan with powers 1 to `degree` of each numeric predictor, and no cross products."""
     check_degree(degree)
-    if len(predictors) > MAX_TERMS:
-        raise too_many_terms()
+    if len(predictors) > MAX_WIDE_COLUMNS:
+        raise FormulaError(f"x has {len(predictors):,} columns: the limit is {MAX_WIDE_COLUMNS:,}.")
     for name, count in Counter(predictors).items():
         if count > 1:
             raise FormulaError(f"{count} predictors are named {shown(quote(name))}. Give each its own name.")

@@ -285,7 +285,11 @@ class _Compiler:
 
     def _require_date(self, function: str, argument: Node) -> None:
         if self._kind(argument) != "date":
-            advice = "If it holds years, use it as it is." if function == "year" else "For categories, write C(...)."
+            advice = (
+                "If it holds years, use it as it is."
+                if function == "year"
+                else "For categories, write C(...)."
+            )
             raise Mistake(f"{function}() needs a column of dates, and this is not one. {advice}", argument.at)
 
     def _standardise(self, source: str, argument: Expression, call: Call) -> None:

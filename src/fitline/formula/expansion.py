@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fitline.formula.atoms import Atom, Column, Monomial, Polynomial, atom_of, degree_of, expressions_in
 from fitline.formula.compiler import Scope, expression_of, misplaced_string
 from fitline.formula.expression import Expression
-from fitline.formula.limits import MAX_EXPANSION_STEPS, MAX_TERMS, check_interaction, too_many_terms
+from fitline.formula.limits import STEPS_PER_TERM, check_interaction, most_terms, too_many_terms
 from fitline.formula.messages import Mistake, shown
 from fitline.formula.tokens import Token
 from fitline.formula.tree import (
@@ -41,8 +41,8 @@ def expand(node: Node, scope: Scope, others: Sequence[str]) -> Expansion:
     """Expand the right side of a formula, in which '.' stands for the columns `others`."""
     expander = _Expander(scope, others)
     terms = expander.sum(node, adding=True)
-    if len(terms) > MAX_TERMS:
-        raise too_many_terms()
+    if len(terms) > expander.limit:
+        raise too_many_terms(expander.limit)
     atoms = list(expander.numbers)
     return Expansion(
         atoms=tuple(atoms[number] for number in sorted(frozenset().union(*terms))),
@@ -60,6 +60,7 @@ class _Expander:
         self._polynomials_holding: dict[Atom, set[int]] = {}
         self.numbers: dict[Atom, int] = {}
         self.intercept = True
+        self.limit = most_terms(len(scope.names))
 
     def sum(self, node: Node, adding: bool | None) -> _Terms:
         """`adding` says what a 1 does to the intercept. It is None in an interaction, which allows no 1."""
@@ -157,8 +158,8 @@ class _Expander:
         for term in more:
             terms[term] = None
             self._spend(1)
-            if len(terms) > 2 * MAX_TERMS:  # with room for a later '-' to bring it under the limit
-                raise too_many_terms()
+            if len(terms) > 2 * self.limit:  # with room for a later '-' to bring it under the limit
+                raise too_many_terms(self.limit)
         return terms
 
     def _remove(self, terms: _Terms, unwanted: _Terms, node: Node) -> None:
@@ -195,5 +196,5 @@ class _Expander:
 
     def _spend(self, steps: int) -> None:
         self._steps += steps
-        if self._steps > MAX_EXPANSION_STEPS:
-            raise too_many_terms()
+        if self._steps > STEPS_PER_TERM * self.limit:
+            raise too_many_terms(self.limit)

@@ -2,19 +2,24 @@
 
 from fitline.errors import FormulaError
 
-MAX_LENGTH = 400_000
+MAX_LENGTH = 4_000_000
 MAX_NESTING = 30
 MAX_REPEATED_TOKENS = 20  # of the x in `a < x < b` and in `x in [a, b]`
 MAX_KNOTS = 100  # and breaks
 MAX_DEGREE = 30
 MAX_TERMS = 4_000  # besides the intercept
+MAX_WIDE_COLUMNS = 100_000  # a table with more than MAX_TERMS columns may have a term for each as well
 MAX_INTERACTION = 30  # columns multiplied in one term
-MAX_EXPANSION_STEPS = 500_000  # terms formed on the way, repeats included
+STEPS_PER_TERM = 125  # terms formed on the way, repeats included
 
 
-def too_many_terms() -> FormulaError:
+def most_terms(n_columns: int) -> int:
+    return MAX_TERMS + (min(n_columns, MAX_WIDE_COLUMNS) if n_columns > MAX_TERMS else 0)
+
+
+def too_many_terms(limit: int) -> FormulaError:
     return FormulaError(
-        f"The formula expands to too many terms: the limit is {MAX_TERMS:,}. "
+        f"The formula expands to too many terms: the limit is {limit:,}. "
         "Use fewer columns, or interactions of a lower order."
     )
 

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 
 from fitline.formula import Expression, Plan
 from fitline.moments.cells import roles_of
+from fitline.moments.timeline import Latest, joined
 from fitline.options import Missing
 from fitline.sources import Kind, Level, Request, Role, Schema, Wanted
 from fitline.sources.schema import merged_schema
@@ -32,10 +33,19 @@ class Design:
     weight_rule: Expression | None = None  # if `weights` is an expression, rather than a column's name
     trials: str | None = None
     where: Expression | None = None  # the source applies it; it is kept here for the rows of an update
+    latest: Latest = ()  # the last dates in `time_column`
 
     def merged(self, later: Design) -> Design:
         """This design, with what was found in later rows too."""
-        return self if later is self else self.having_found(later.schema, later.notes, later.incomplete or ())
+        if later is self:
+            return self
+        return self.having_found(later.schema, later.notes, later.incomplete or ()).having_reached(
+            later.latest
+        )
+
+    def having_reached(self, latest: Latest) -> Design:
+        latest = latest and joined(self.latest, latest)
+        return replace(self, latest=latest) if latest and latest != self.latest else self
 
     def having_found(
         self, schema: Schema = (), notes: tuple[str, ...] = (), incomplete: tuple[str, ...] = ()
@@ -75,6 +85,17 @@ class Design:
     @cached_property
     def kind_of(self) -> dict[str, Kind]:
         return dict(zip(self.plan.columns, self.kinds, strict=True))
+
+    @cached_property
+    def time_column(self) -> str | None:
+        """The column of dates, if a prediction needs no other."""
+        names = self.plan.input_columns
+        return names[0] if len(names) == 1 and self.kind_of[names[0]] == "date" else None
+
+    @property
+    def needs_new_weights(self) -> bool:
+        """Whether a new row's weight must be given, since the fit has no expression to work it out."""
+        return self.weights is not None and self.weight_rule is None
 
     def is_date(self, variable: Expression) -> bool:
         return variable.column is not None and self.kind_of[variable.column] == "date"
@@ -159,7 +180,9 @@ class Design:
     def _numeric_roles(self, expressions: Sequence[Expression]) -> dict[str, Role]:
         kinds = {name: known.kind for name, known in self.schema} | self.kind_of
         roles = roles_of(expressions, kinds.__getitem__)
-        return {name: "local" if role == "date" and name in self._local else role for name, role in roles.items()}
+        return {
+            name: "local" if role == "date" and name in self._local else role for name, role in roles.items()
+        }
 
     @cached_property
     def _local(self) -> set[str]:

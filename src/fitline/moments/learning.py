@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fitline.errors import DataError
-from fitline.formula import bind, parse
+from fitline.formula import Plan, bind, parse
 from fitline.formula.operations import Unlearned
 from fitline.kernels.vector import Array
 from fitline.moments.cells import floats_in, is_missing, raw_values
@@ -20,6 +21,11 @@ from fitline.sources import Batch, Source
 
 Statistics: TypeAlias = tuple[float, ...]
 
+_WRITE_THEM_OUT = (
+    "write the numbers out, as in I(x - 50), cut(x, c(0, 50, 100)) or "
+    "ns(x, knots=c(30, 60), Boundary.knots=c(0, 100))."
+)
+
 
 def learned(source: Source, design: Design) -> Design:
     """The design, with those statistics in its plan. A transform of a transform waits for a later round."""
@@ -27,8 +33,7 @@ def learned(source: Source, design: Design) -> Design:
         if not source.rereadable:
             raise DataError(
                 f"{wanted[0].source} must read the rows before they are fitted, but this data is a stream. Save it "
-                "to a file, or write the numbers out, as in I(x - 50), cut(x, c(0, 50, 100)) or "
-                "ns(x, knots=c(30, 60), Boundary.knots=c(0, 100))."
+                f"to a file, or {_WRITE_THEM_OUT}"
             )
         found, plan = _statistics(source, design, wanted), design.plan
         statistics = tuple(sorted((*plan.learned, *((step.source, found[step]) for step in wanted))))
@@ -126,3 +131,20 @@ class _MeanSearch:
 
 
 _Search: TypeAlias = QuantileSearch | _MeanSearch
+
+
+def learned_notes(plan: Plan) -> Iterator[str]:
+    for source, statistics in plan.learned:
+        figures = [f"{value:.6g}" for value in statistics]
+        if source.startswith(("center(", "scale(")):
+            yield f"{source} subtracts {' and divides by '.join(figures)}."
+
+
+def require_same_statistics(first: Plan, second: Plan) -> None:
+    """Two fits whose transforms learned from different rows have different columns, so their sums do not add."""
+    for (source, ours), (_, theirs) in zip(first.learned, second.learned, strict=True):
+        if ours != theirs:
+            raise DataError(
+                f"{source} took different values from each fit's rows, so the fits cannot be merged. Add the rows "
+                f"with update(), or {_WRITE_THEM_OUT}"
+            )

@@ -15,6 +15,7 @@ from fitline.kernels.vector import Array
 from fitline.moments.design import Design
 from fitline.moments.levels import Levels
 from fitline.moments.rows import Allowed, Rows, prepare
+from fitline.moments.timeline import latest_in
 from fitline.sources import Batch, Labels, Role, Schema, Source, Wanted
 from fitline.sources.schema import merged_schema, require_agreement
 
@@ -50,6 +51,9 @@ class Recipe:
         recipe = self
         if batch.findings or batch.notes:
             recipe = replace(self, design=self.design.having_found(batch.findings, batch.notes))
+        if self.levels is None and self.response and (name := self.design.time_column):  # the first pass
+            latest = latest_in(batch, name, self.design.response.columns)
+            recipe = replace(recipe, design=recipe.design.having_reached(latest))
 
         def summarise_piece(start: int, stop: int) -> T:
             piece = batch if stop - start == batch.n_rows else batch.slice(start, stop)

@@ -9,6 +9,7 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.formula import Expression, Factor
+from fitline.formula.operations import Piecewise
 from fitline.kernels.program import input_table
 from fitline.kernels.vector import Array
 from fitline.moments.cells import as_floats as as_floats
@@ -82,6 +83,21 @@ class Rows:
                 f"The weight is {weights[row]:g} in {self.batch.locate(row)}; it must be above zero."
             )
         return weights
+
+    def beyond(self, limits: Array) -> Array:
+        """Which rows have a variable outside its limits, or a spline's argument outside its boundary knots."""
+        beyond = np.zeros(self.n_rows, bool)
+        for variable, numbers, (least, most) in zip(
+            self.design.plan.variables, self.variables, limits.T, strict=False
+        ):
+            *argument, last = variable.steps
+            if isinstance(last, Piecewise):
+                values = raw_values(Expression.of_steps("", argument), self.batch)
+                least, most = last.breaks[0], last.breaks[-1]
+            else:
+                values = as_floats(numbers)
+            beyond |= (values < least) | (values > most)
+        return beyond
 
     def used(self) -> Array:
         """Which rows count toward a fit."""
@@ -179,7 +195,7 @@ def prepare(
         rows = Rows(design, batch, variables, weights, counts, marks, (), layout_of(plan, ()), offset, trials)
         return _with_finite_offset(rows) if response and offset is not None else rows
 
-    labels = [_labels(factor, batch) for factor in plan.factors]
+    labels = [factor_labels(factor, batch) for factor in plan.factors]
     for factor, column, permitted in zip(plan.factors, labels, allowed or (), strict=False):
         _refuse_other_levels(factor.name, column, permitted, batch)
     levels = levels or tuple(map(_own_levels, labels))
@@ -293,7 +309,7 @@ def _outcomes(design: Design, batch: Batch) -> Numbers:
     return Numbers(np.array([0.0, 1.0, np.nan])[recoded(column, Levels(design.classes))])
 
 
-def _labels(factor: Factor, batch: Batch) -> Labels:
+def factor_labels(factor: Factor, batch: Batch) -> Labels:
     if factor.key in batch.columns:
         return labels_in(batch, factor.key)
     values, levels = values_of(factor.expression, batch), factor.expression.levels

@@ -8,12 +8,17 @@ from typing import Any, get_args
 import numpy as np
 
 from fitline.fields import Fields
-from fitline.formula import bind, parse
+from fitline.formula import Expression, bind, parse
+from fitline.formula.binding import bind_phrase
+from fitline.formula.limits import MAX_TERMS
+from fitline.formula.operations import HasLevel
 from fitline.kernels.program import BASIS_ROWS, EXPONENT, LEAST, MOST, ORIGIN, SHIFT
 from fitline.moments.design import Design
 from fitline.moments.layout import layout_of
 from fitline.moments.levels import Levels
 from fitline.moments.summary import Moments, Refinement, Tally
+from fitline.moments.timeline import is_regular, joined
+from fitline.moments.where import GIVEN
 from fitline.sources import ColumnType, Kind, Schema
 from fitline.sources.options import CHOICES, YEARS
 from fitline.sources.schema import LabelRule
@@ -21,6 +26,8 @@ from fitline.sources.text.spelling import MISSING_LABELS
 
 # Far above any scaled sum that a fit makes, and low enough that the solve cannot overflow at once.
 LARGEST = 1e290
+# As if the condition had been given as true or false for each row.
+_WITHHELD = Expression.of_column(GIVEN)
 
 
 def design_document(design: Design) -> dict[str, Any]:
@@ -30,12 +37,22 @@ def design_document(design: Design) -> dict[str, Any]:
         "weights": design.weights,
         "counts": design.counts,
         "clusters": list(design.clusters),
+        "weight_rule": design.weight_rule and design.weight_rule.source,
+        "trials": design.trials,
+        "where": design.where and _shareable(design.where),
+        "latest": list(design.latest) if is_regular(design.latest) else [],
+        "learned": {source: list(statistics) for source, statistics in design.plan.learned},
         "missing": design.missing,
         "classes": design.classes and list(design.classes),
         "schema": {name: _type_document(known) for name, known in design.schema},
         "notes": list(design.notes),
         "incomplete": None if design.incomplete is None else list(design.incomplete),
     }
+
+
+def _shareable(where: Expression) -> str:
+    """A label in a condition may be the very name that was filtered out, and the file is passed around."""
+    return where.source if not any(isinstance(step, HasLevel) for step in where.steps) else _WITHHELD.source
 
 
 def _type_document(known: ColumnType) -> dict[str, Any]:
@@ -45,7 +62,12 @@ def _type_document(known: ColumnType) -> dict[str, Any]:
 def read_design(fields: Fields) -> Design:
     columns = fields.part("columns")
     kinds = {name: columns.choice(name, *get_args(Kind)) for name in fields.get("columns", dict)}
-    plan = bind(parse(fields.get("formula", str)), list(kinds), kinds.__getitem__)
+    sources = fields.get("learned", dict) if "learned" in fields else {}
+    learned = tuple(
+        (key, tuple(fields.part("learned").numbers(key, (None,)).tolist())) for key in sorted(sources)
+    )
+    plan = bind(parse(fields.get("formula", str)), list(kinds), kinds.__getitem__, learned=learned)
+    fields.require(not plan.unlearned, "learned", "have the statistics of each transform")
     fields.require(plan.response is not None, "formula", "have a response")
     classes = fields.levels("classes") if fields.has("classes") else None
     fields.require(classes is None or len(classes) == 2, "classes", "be two labels")
@@ -61,9 +83,21 @@ def read_design(fields: Fields) -> Design:
     if "schema" not in fields:  # format 1 has only the kinds, and leaves the rest to the new rows
         return replace(design, schema=tuple((name, ColumnType(kind)) for name, kind in kinds.items()))
     schema = fields.part("schema")
+    types = {name: _read_type(schema.part(name)) for name in fields.get("schema", dict)}
+
+    def phrase(key: str) -> Expression | None:
+        text = fields.optional(key, str)
+        if text == _WITHHELD.source:
+            return _WITHHELD
+        return None if text is None else bind_phrase(text, list(types), lambda name: types[name].kind)
+
     return replace(
         design,
-        schema=tuple((name, _read_type(schema.part(name))) for name in fields.get("schema", dict)),
+        schema=tuple(types.items()),
+        weight_rule=phrase("weight_rule"),
+        trials=fields.optional("trials", str),
+        where=phrase("where"),
+        latest=joined((), tuple(map(int, fields.numbers("latest", (None,))))),
         notes=fields.texts("notes"),
         incomplete=fields.texts("incomplete") if fields.has("incomplete") else None,
     )
@@ -160,6 +194,7 @@ def _schema_of_format_1(design: Design, levels: tuple[Levels, ...]) -> Schema:
 
 
 def read_moments(fields: Fields, design: Design) -> Moments:
+    fields.require(len(design.plan.terms) <= MAX_TERMS + 1, "sums", f"be of at most {MAX_TERMS:,} terms")
     levels = tuple(map(_read_levels, fields.parts("levels")))
     complete = len(levels) == len(design.plan.factors) and all(known.values for known in levels)
     fields.require(complete, "levels", "list the levels of each factor")

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fitline.errors import DataError
+from fitline.errors import DataError, FormulaError
 from fitline.formula import Expression, match_name
+from fitline.formula.binding import bind_phrase
 from fitline.kernels.vector import Array
 from fitline.moments.cells import raw_values
 from fitline.moments.design import Design
@@ -20,10 +21,46 @@ from fitline.sources.memory.frames import Table
 
 T = TypeVar("T")
 
+GIVEN = "(where)"  # the column of a condition that came as true or false for each row
+
 
 def selected(source: Source, design: Design) -> Source:
     """The rows of `source` that the design's condition lets in."""
     return source if design.where is None else Selected(source, design)
+
+
+def selected_again(source: Source, design: Design, where: Any) -> Source:
+    """More rows for a fit: those that meet `where`, or else the fit's own condition."""
+    if where is None:
+        if design.where is not None and design.where.column == GIVEN:
+            raise DataError(
+                "The fit's rows were selected by a condition that it does not hold. Give where= for the new rows, "
+                "or where=True to take them all."
+            )
+        return selected(source, design)
+    if isinstance(where, str):
+        condition = require_condition(bind_phrase(where, source.names, source.kind))
+    else:
+        source, condition = with_columns(source, {GIVEN: where}), Expression.of_column(GIVEN)
+    types = {name: source.column_type(name) for name in condition.columns} | dict(design.schema)
+    return Selected(source, replace(design, where=condition, schema=tuple(types.items())))
+
+
+def require_condition(expression: Expression) -> Expression:
+    if expression.column is None and not expression.is_condition:
+        raise FormulaError(
+            'where= takes a condition, as in where="year >= 2000", or true or false for each row.'
+        )
+    return expression
+
+
+def whole_of(source: Source) -> Source:
+    return source.whole if isinstance(source, Selected) else source
+
+
+def places_of(source: Source) -> Array | None:
+    """The selected rows of a column that is held beside a source. None stands for all."""
+    return source.places if isinstance(source, Selected) else None
 
 
 @dataclass(frozen=True)
@@ -58,7 +95,7 @@ class Selected(Source):
     def __init__(self, whole: Source, design: Design) -> None:
         assert design.where is not None
         super().__init__(whole.names, whole.options)
-        self._whole, self._design = whole, design
+        self.whole, self._design = whole, design
         names = {name: match_name(name, whole.names) for name in design.where.columns}
         self._sieve = _Sieve(design.where, names, design.missing == "raise")
         self._own = {names[name]: how for name, how in design.requests(design.where_roles).items()}
@@ -73,37 +110,41 @@ class Selected(Source):
     def places(self) -> Array:
         """Where these rows are among all the rows."""
         found, start = [], 0
-        for batch in self._whole.batches(self._own):
+        for batch in self.whole.batches(self._own):
             found.append(start + self._sieve.places(batch))
             start += batch.n_rows
         return np.concatenate(found)
 
     def with_columns(self, columns: Mapping[str, Any]) -> Source:
         """The columns have a value for every row, selected or not."""
-        return Selected(with_columns(self._whole, columns), self._design)
+        return Selected(with_columns(self.whole, columns), self._design)
 
     def parts(self, name: str) -> Iterator[Stored]:
-        return self._whole.parts(name)
+        return self.whole.parts(name)
 
     def column_type(self, name: str) -> ColumnType:
-        return self._whole.column_type(name)
+        return self.whole.column_type(name)
 
     def code_like_cell(self, name: str) -> str | None:
-        return self._whole.code_like_cell(name)
+        return self.whole.code_like_cell(name)
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
-        return (self._sieve(batch, wanted) for batch in self._whole.batches(self._with_own(wanted)))
+        return (self._sieve(batch, wanted) for batch in self.whole.batches(self._with_own(wanted)))
 
     def fold(self, wanted: Wanted, summarise: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
         sieve = self._sieve
-        return self._whole.fold(self._with_own(wanted), lambda batch: summarise(sieve(batch, wanted)), merge)
+        return self.whole.fold(self._with_own(wanted), lambda batch: summarise(sieve(batch, wanted)), merge)
 
     def _with_own(self, wanted: Wanted) -> Wanted:
         """A column is read in one way. The condition can make do with labels, but not with times in UTC."""
-        return {**self._own, **wanted, **{name: self._own[name] for name in self._local if _role(wanted.get(name)) == "date"}}
+        return {
+            **self._own,
+            **wanted,
+            **{name: self._own[name] for name in self._local if _role(wanted.get(name)) == "date"},
+        }
 
     def table(self, columns: Mapping[str, Any], *, per_row: bool) -> Any:
-        like = self._whole if self.index is None else Table({}, 0, self.index)
+        like = self.whole if self.index is None else Table({}, 0, self.index)
         return like.table(columns, per_row=per_row)
 
 

@@ -45,7 +45,9 @@ def to_excel(tree: Tree, cells: Mapping[str, str]) -> str:
     writer.require_short("=" + text)
     brackets = re.findall(r"[()]", re.sub(r'"[^"]*"', "", text))
     if max(accumulate(1 if bracket == "(" else -1 for bracket in brackets), default=0) > _DEEPEST:
-        raise FitlineError(f"In Excel this model is nested deeper than the limit of {_DEEPEST}. Use fewer knots or breaks.")
+        raise FitlineError(
+            f"In Excel this model is nested deeper than the limit of {_DEEPEST}. Use fewer knots or breaks."
+        )
     return "=" + text
 
 
@@ -74,7 +76,13 @@ class _Excel(Writer):
     LANGUAGE, LONGEST, SPACE, MISSING = "Excel", 8192, "", "NA()"
     TEMPLATES: ClassVar[dict[str, str]] = {
         name: name.upper() + "({})" for name in ("log10", "exp", "sqrt", "abs", "sin", "cos", "tan", "atan")
-    } | {"log": "LN({})", "log2": "LOG({},2)", "log1p": "LN(1+({}))", "^": "POWER({},{})", "normal": "NORMSDIST({})"}
+    } | {
+        "log": "LN({})",
+        "log2": "LOG({},2)",
+        "log1p": "LN(1+({}))",
+        "^": "POWER({},{})",
+        "normal": "NORMSDIST({})",
+    }
 
     def __init__(self, cells: Mapping[str, str]) -> None:
         super().__init__()
@@ -113,13 +121,17 @@ class _Excel(Writer):
 
     def _lookup(self, subject: Any, keys: Sequence[Any], values: Sequence[Tree], otherwise: Tree) -> str:
         if len(keys) > _MOST_ARGUMENTS - 2:
-            raise FitlineError(f"An Excel formula can choose among {_MOST_ARGUMENTS - 2} levels, not {len(keys):,}. Use to_sql().")
+            raise FitlineError(
+                f"An Excel formula can choose among {_MOST_ARGUMENTS - 2} levels, not {len(keys):,}. Use to_sql()."
+            )
         if subject[0] == "label":  # MATCH and '=' ignore case, and MATCH takes * as a wildcard
             matches = f"EXACT({self.write(subject)},{{{','.join(map(_quoted, keys))}}})"
         else:
             matches = f"({self.compared(subject)}={{{','.join(map(self.number, keys))}}})"
         places = ",".join(str(place) for place in range(1, len(keys) + 1))
-        return f"CHOOSE(1+SUMPRODUCT({matches}*{{{places}}}),{','.join(map(self.write, (otherwise, *values)))})"
+        return (
+            f"CHOOSE(1+SUMPRODUCT({matches}*{{{places}}}),{','.join(map(self.write, (otherwise, *values)))})"
+        )
 
     def _cell(self, kind: str, name: str) -> str:
         cell = self._cells[name]
@@ -133,5 +145,7 @@ class _Excel(Writer):
 
 def _quoted(text: str) -> str:
     if len(text) > _LONGEST_TEXT or re.search(r"[\0-\x08\x0b-\x1f]", text):
-        raise FitlineError(f"An Excel formula cannot hold the level {shown(text)}. Give it a short, printable name.")
+        raise FitlineError(
+            f"An Excel formula cannot hold the level {shown(text)}. Give it a short, printable name."
+        )
     return enclose(text, '"')

@@ -33,7 +33,8 @@ def _normal() -> str:
 class _Sql(Writer):
     LANGUAGE, LONGEST, SPACE, MISSING = "SQL", 10_000_000, " ", "NULL"
     TEMPLATES: ClassVar[dict[str, str]] = {
-        name: name.upper() + "({})" for name in ("log10", "log2", "exp", "sqrt", "abs", "sin", "cos", "tan", "atan")
+        name: name.upper() + "({})"
+        for name in ("log10", "log2", "exp", "sqrt", "abs", "sin", "cos", "tan", "atan")
     } | {"log": "LN({})", "log1p": "LN(1 + ({}))", "^": "POWER({}, {})", "normal": _normal()}
 
     def __init__(self) -> None:
@@ -58,7 +59,9 @@ class _Sql(Writer):
             return f"NOT ({self._condition(operands[0])})", Rank.CONDITION
         if name == "case":
             pairs = zip(map(self._condition, operands[::2]), map(self.write, operands[1::2]), strict=True)
-            return "CASE" + "".join(f" WHEN {when} THEN {then}" for when, then in pairs) + " END", Rank.OPERAND
+            return "CASE" + "".join(
+                f" WHEN {when} THEN {then}" for when, then in pairs
+            ) + " END", Rank.OPERAND
         text = self._lookup(*operands) if name == "lookup" else self._cell(name, self._column(operands[0]))
         return text, Rank.OPERAND
 
@@ -71,14 +74,18 @@ class _Sql(Writer):
     def _lookup(self, subject: Any, keys: Sequence[Any], values: Sequence[Tree], otherwise: Tree) -> str:
         text = self.write(subject)
         literals = (_quoted(key, "'") if isinstance(key, str) else self.number(key) for key in keys)
-        branches = "".join(f" WHEN {key} THEN {self.write(value)}" for key, value in zip(literals, values, strict=True))
+        branches = "".join(
+            f" WHEN {key} THEN {self.write(value)}" for key, value in zip(literals, values, strict=True)
+        )
         if otherwise is None:
             return f"CASE {text}{branches} END"
         return f"CASE WHEN {text} IS NOT NULL THEN CASE {text}{branches} ELSE {self.write(otherwise)} END END"
 
     def _column(self, name: str) -> str:
         if (first := self._names.setdefault(name.lower(), name)) != name:
-            raise FitlineError(f"SQL cannot tell the columns {shown(first)} and {shown(name)} apart. Rename one.")
+            raise FitlineError(
+                f"SQL cannot tell the columns {shown(first)} and {shown(name)} apart. Rename one."
+            )
         return _quoted(name, '"')
 
     def _cell(self, kind: str, column: str) -> str:
@@ -89,7 +96,8 @@ class _Sql(Writer):
             case "number":  # to DuckDB, NaN is greater than every number
                 return f"CASE WHEN ABS({number}) < 1e308 THEN {number} END" if self.is_compared else number
             case "boolean":
-                return f"CASE WHEN LOWER({text}) IN ('true', '1', '1.0') THEN 1e0 WHEN LOWER({text}) IN ('false', '0', '0.0') THEN 0e0 END"
+                true, false = "IN ('true', '1', '1.0') THEN 1e0", "IN ('false', '0', '0.0') THEN 0e0"
+                return f"CASE WHEN LOWER({text}) {true} WHEN LOWER({text}) {false} END"
         return f"CASE WHEN {text} LIKE '____-__-__%' THEN {_of_date(kind, text)} END"
 
 

@@ -28,7 +28,16 @@ import numpy as np
 from fitline.errors import FitlineError
 from fitline.formula.compiler import FUNCTIONS
 from fitline.formula.expression import Expression, Step
-from fitline.formula.operations import Bins, Compare, Connective, DatePart, HasLevel, Not, Operation, Piecewise
+from fitline.formula.operations import (
+    Bins,
+    Compare,
+    Connective,
+    DatePart,
+    HasLevel,
+    Not,
+    Operation,
+    Piecewise,
+)
 
 Tree: TypeAlias = float | Sequence[Any] | None
 
@@ -45,19 +54,25 @@ _NAMES: dict[np.ufunc, str] = {function: name for name, function in FUNCTIONS.it
 }
 
 
-def tree_of(expression: Expression, kinds: Mapping[str, str], constants: Mapping[str, float] | None = None) -> Tree:
+def tree_of(
+    expression: Expression, kinds: Mapping[str, str], constants: Mapping[str, float] | None = None
+) -> Tree:
     """`constants` are the values of the names that are not columns, such as a curve's parameters."""
     stack: list[tuple[Tree, int]] = []  # each with its depth
     for step in expression.steps:
         if isinstance(step, str):
-            stack.append((float(constants[step]) if constants and step in constants else cell(step, kinds[step]), 0))
+            stack.append(
+                (float(constants[step]) if constants and step in constants else cell(step, kinds[step]), 0)
+            )
         elif isinstance(step, np.ufunc | Operation):
             operands = [stack.pop() for _ in range(step.nin)][::-1]
             tree = _applied(step, [operand for operand, _ in operands])
             is_longer_chain = isinstance(tree, tuple) and tree[0] in ("+", "*", "and", "or") and len(tree) > 3
             depth = max((depth for _, depth in operands), default=0) + (not is_longer_chain)
             if depth > MAX_DEPTH:
-                raise FitlineError(f"The formula's arithmetic is nested more than {MAX_DEPTH} deep, too deep to export.")
+                raise FitlineError(
+                    f"The formula's arithmetic is nested more than {MAX_DEPTH} deep, too deep to export."
+                )
             stack.append((tree, depth))
         else:
             stack.append((step, 0))

@@ -82,14 +82,20 @@ class Writer(ABC):
                     raise FitlineError("A coefficient is too large to export. Fit in other units.")
                 return self.number(tree), Rank.SUM if tree < 0 else Rank.OPERAND
             case ["+" | "*" as sign, *parts] if len(parts) > _LONGEST_CHAIN:
-                groups = (parts[start : start + _LONGEST_CHAIN] for start in range(0, len(parts), _LONGEST_CHAIN))
+                groups = (
+                    parts[start : start + _LONGEST_CHAIN] for start in range(0, len(parts), _LONGEST_CHAIN)
+                )
                 return self._ranked((sign, *((sign, *group) for group in groups)))
             case ["+", first, *rest]:
                 return self.write(first) + "".join(map(self._added, rest)), Rank.SUM
             case ["-", left, right]:
                 return self._joined(self.write(left), "-", self.subtracted(right)), Rank.SUM
             case ["*" | "/" as sign, first, *rest]:
-                text = self.number(first) if isinstance(first, float) and math.isfinite(first) else self.write(first, Rank.PRODUCT)
+                text = (
+                    self.number(first)
+                    if isinstance(first, float) and math.isfinite(first)
+                    else self.write(first, Rank.PRODUCT)
+                )
                 others = (self._joined("", sign, self.write(part, Rank.OPERAND)) for part in rest)
                 return text + "".join(others), Rank.SUM if text.startswith("-") else Rank.PRODUCT
             case ["negative", operand]:
