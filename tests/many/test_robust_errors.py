@@ -82,6 +82,18 @@ def test_batches_change_nothing(kind):
         )
 
 
+def test_two_way_clusters_and_groups_that_all_count_from_zero():
+    data = panel().with_columns(a=pl.int_range(pl.len()) % 7, b=pl.col("year") - 2015)
+    for row in fit_groups("y ~ x", data, by="g", cluster=["a", "b"], p_values=True).iter_rows(named=True):
+        assert_errors_equal_fit(row, "y ~ x", data.filter(g=row["g"]), cluster=["a", "b"])
+
+
+def test_a_factor_that_is_the_clusters_has_no_error_beside_other_terms():
+    data = panel().drop_nulls()
+    for row in fit_groups("y ~ x + firm", data, by="g", cluster="firm", p_values=True).iter_rows(named=True):
+        assert_errors_equal_fit(row, "y ~ x + firm", data.filter(g=row["g"]), cluster="firm")
+
+
 def test_odd_units_and_exact_fits():
     lines = hard_lines(np.random.default_rng(1))
     data = pl.concat(pl.DataFrame({"case": name, "x": x, "y": y}) for name, (x, y) in lines.items())

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from fitline.api.many_frames import has_many_responses, open_keyed, open_responses
+import fitline
+from fitline.api.many_frames import has_many_responses, open_groups, open_keyed, open_responses
 from fitline.api.verbs import checked, with_options
 from fitline.errors import FitlineError
 from fitline.inference.robust import Sandwich
+from fitline.many.each_group import Verb
 from fitline.many.fits import Detail
 from fitline.many.groups import fit_each_group
 from fitline.many.held_rows import Panel
@@ -17,12 +20,15 @@ from fitline.many.key_columns import listed_keys, taken
 from fitline.many.responses import fit_each_response
 from fitline.many.robust import use_robust_errors
 from fitline.many.rolling import Rolling, roll
-from fitline.many.tables import Frame, result_table, stacked
+from fitline.many.tables import FIXED_COLUMNS, Frame, refuse_clashes, result_table, stacked
 from fitline.moments.reading import require_rereadable
+from fitline.options import ONE_FIT
 
 
 @with_options
-def fit_groups(x: Any, y: Any = None, *, data: Any = None, by: Any, **options: Any) -> Frame:
+def fit_groups(
+    x: Any, y: Any = None, *, data: Any = None, by: Any, using: Verb | None = None, **options: Any
+) -> Frame:
     """Fit each group of rows alone. Gives a table with a row per group, sorted by key.
 
     >>> data = {"store": list("aaabbb"), "x": [1, 2, 3, 1, 2, 3], "y": [2, 4, 6, 5, 4, 3]}
@@ -32,12 +38,16 @@ def fit_groups(x: Any, y: Any = None, *, data: Any = None, by: Any, **options: A
     The columns are the keys, `n`, `coef_<term>`, `se_<term>`, `r2`, `sigma` and `status`, which is "ok" or
     says what is wrong with that group's fit. With `residual=True`, the table has instead a row for each row of the
     data, with only `residual` and `status`.
+
+    The fits are by least squares, unless `using` is another verb, such as `fitline.fit_logistic` or
+    `fitline.fit_curve`. The options are then that verb's, with `p_values` and `residual`.
     """
+    if using is not None:
+        return _fit_groups_using(using, x, y, data, by, options)
     asked = checked("fit_groups", {"by": by, **options})
     frame = open_keyed(x, y, data, asked, listed_keys(by))
     if asked.residual:
-        if idle := asked.given.keys() & {"cov", "cluster", "p_values"}:
-            raise FitlineError(f"With residual=True there are no standard errors, so leave out {min(idle)}=.")
+        _refuse_errors_of_residuals(asked.given)
         require_rereadable(frame.source, "Finding each row's residual")
         fits, groups = fit_each_group(frame.source, frame.design, frame.key_roles, Detail.LINE)
         return result_table(frame.like, [], groups.residuals(fits), per_row=True)
@@ -48,7 +58,36 @@ def fit_groups(x: Any, y: Any = None, *, data: Any = None, by: Any, **options: A
     if sandwich:
         use_robust_errors(fits, sandwich, groups)
     keys = [(key.name, key.restore(values)) for key, values in zip(frame.keys, groups.keys, strict=True)]
-    return result_table(frame.like, keys, fits.columns(fits.n, asked.p_values), per_row=False)
+    return result_table(
+        frame.like, keys, fits.estimates(fits.n, asked.p_values).columns(asked.p_values), per_row=False
+    )
+
+
+def _fit_groups_using(verb: Verb, x: Any, y: Any, data: Any, by: Any, options: dict[str, Any]) -> Frame:
+    if (name := getattr(verb, "__name__", None)) not in ONE_FIT or verb is not getattr(fitline, name):
+        raise FitlineError(
+            f"using must be a verb, such as fitline.fit_logistic or fitline.fit_curve, not {verb!r}."
+        )
+    own = checked(
+        "fit_groups", {name: options.pop(name) for name in ("p_values", "residual") if name in options}
+    )
+    asked = checked(name, options)
+    if own.residual:
+        _refuse_errors_of_residuals(asked.given | own.given)
+    groups, keys = open_groups(verb, x, y, data, asked, listed_keys(by))
+    like = groups.table.whole
+    if own.residual:
+        return result_table(like, [], groups.residuals(), per_row=True)
+    columns = [(key.name, key.restore(values)) for key, values in zip(keys, groups.table.keys, strict=True)]
+    refuse_clashes(
+        [key.name for key in keys], FIXED_COLUMNS
+    )  # early, to save a long wait for the same refusal
+    return result_table(like, columns, groups.estimates().columns(own.p_values), per_row=False)
+
+
+def _refuse_errors_of_residuals(given: Mapping[str, Any]) -> None:
+    if idle := given.keys() & {"cov", "cluster", "p_values"}:
+        raise FitlineError(f"With residual=True there are no standard errors, so leave out {min(idle)}=.")
 
 
 @with_options
@@ -97,4 +136,6 @@ def fit_many(x: Any, ys: Any = None, *, data: Any = None, **options: Any) -> Fra
     if sandwich:
         use_robust_errors(fits, sandwich, rows)
     keys = [("response", frame.response_names)]
-    return result_table(frame.like, keys, fits.columns(fits.n, asked.p_values), per_row=False)
+    return result_table(
+        frame.like, keys, fits.estimates(fits.n, asked.p_values).columns(asked.p_values), per_row=False
+    )

@@ -131,7 +131,7 @@ def _factors(packer: Packer, entry: int, row: int) -> tuple[Double, Double]:
 @inlined
 def _start(packer: Packer, entry: int, rows: int) -> float:
     left, right = packer.pairs[2 * entry] // SLOT_LENGTH, packer.pairs[2 * entry + 1] // SLOT_LENGTH
-    return start_of_sum(packer.tile.peak[left], packer.tile.peak[right], rows)
+    return start_of_sum(packer.tile.peak[left], packer.tile.peak[right], rows)  # type: ignore[no-any-return]
 
 
 @inlined

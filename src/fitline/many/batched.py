@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from fitline.errors import DataError
+from fitline.formula import Term
 from fitline.kernels import packed, program
 from fitline.kernels.lane_solve import Rules
 from fitline.kernels.packed import Packing, Workspace
@@ -81,6 +83,12 @@ def without_infinities(rows: Rows) -> tuple[Rows, Array]:
     variables = [replace(column, values=made_finite(column.values, spoiled)) for column in rows.variables]
     weights, counts = (None if v is None else made_finite(v, spoiled) for v in (rows.weights, rows.counts))
     return replace(rows, variables=variables, weights=weights, counts=counts), spoiled
+
+
+def measured_from_baseline(terms: Sequence[Term]) -> list[int]:
+    """The columns whose coefficients would mean something else with another baseline."""
+    with_levels = {term.powers for term in terms if term.factors}
+    return [column for column, term in enumerate(terms) if term.powers in with_levels]
 
 
 @dataclass(frozen=True)
@@ -174,13 +182,6 @@ class Model:
         """Per variable."""
         own = self._layout.program.code[program.HEADER :][: self.response + 1].tolist()
         return [*own, *[program.NEVER_SHIFT] * len(self._indicators)]
-
-    @cached_property
-    def measured_from_baseline(self) -> list[int]:
-        """The columns whose coefficients would mean something else with another baseline."""
-        terms = self.selection.terms
-        with_levels = {term.powers for term in terms if term.factors}
-        return [column for column, term in enumerate(terms) if term.powers in with_levels]
 
     @cached_property
     def plain(self) -> Packing:

@@ -13,22 +13,10 @@ from fitline.kernels.fit_details import MEASURES, first_measure, first_multiplie
 from fitline.kernels.lane_solve import IN_DOUBT, Answers, Job
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
-from fitline.many.batched import Inputs, Model
+from fitline.many.batched import Inputs, Model, measured_from_baseline
 from fitline.many.collinear import Measures, leave_out
+from fitline.many.tables import STATUSES, Estimates, Statuses
 from fitline.moments.reading import CACHED_ROWS, LEAST_WORK, MOST_WORK
-
-# The kernel's outcomes in their order, and then those that are decided here.
-STATUSES = (
-    "ok",
-    "collinear",
-    "missing level",
-    "no baseline",
-    "no variation",
-    "too few rows",
-    "invalid value",
-    "imprecise",
-    "no robust error",
-)
 
 
 class Detail(Enum):
@@ -184,26 +172,18 @@ class Fits:
         status[doubted[status[doubted] < kernel.NO_VARIATION]] = STATUSES.index("imprecise")
         return status
 
-    def columns(self, n: Array, p_values: bool) -> dict[str, Array]:
-        """The result's columns from `n` to `status`. This blanks the misleading terms, so it comes last."""
-        model, parts = self.model, {"coef": self.coef, "se": self.stderr}
-        rank = self.rank if p_values else 0
+    def estimates(self, n: Array, p_values: bool) -> Estimates:
+        """This blanks the misleading terms, so it comes last. Only `p_values` need the degrees of freedom."""
+        model, df = self.model, n - self.rank if p_values and self.df is None else self.df
         if model.levels:
-            misleading = np.ix_(model.measured_from_baseline, self.outcomes == kernel.NO_BASELINE)
+            misleading = np.ix_(
+                measured_from_baseline(model.selection.terms), self.outcomes == kernel.NO_BASELINE
+            )
             self.coef[misleading] = self.stderr[misleading] = np.nan
-        if p_values:
-            from scipy import special
-
-            with np.errstate(all="ignore"):
-                parts["t"] = self.coef / self.stderr
-            parts["p"] = 2 * special.stdtr(n - rank if self.df is None else self.df, -np.abs(parts["t"]))
-        terms = {
-            f"{kind}_{name}": values
-            for kind, rows in parts.items()
-            for name, values in zip(model.selection.names, rows, strict=True)
-        }
         r2 = self.answers.values[2 * model.n_terms + kernel.R2]
-        return {"n": n, **terms, "r2": r2, "sigma": self.sigma, "status": self.statuses()}
+        return Estimates(
+            model.selection.names, self.coef, self.stderr, n, df, r2, self.sigma, Statuses(self.statuses())
+        )
 
 
 def solve_on_threads(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,7 @@ from fitline.many.batched import Model, without_infinities
 from fitline.many.fits import Detail, Fits, solved
 from fitline.many.passes import Piece, Rereading, SharedBasis, model_of
 from fitline.many.refinement import refine
+from fitline.many.tables import Statuses
 from fitline.moments.design import Design
 from fitline.moments.keys import numbered, places_among, united
 from fitline.moments.reading import CACHED_ROWS, LEAST_WORK, Reading, Recipe
@@ -58,7 +59,7 @@ class Groups(Rereading):
             self.reading.wanted, lambda batch: summarise(_pieces(recipe, by, model, known, batch)), merge
         )
 
-    def residuals(self, fits: Fits) -> dict[str, Array]:
+    def residuals(self, fits: Fits) -> dict[str, Any]:
         """The columns `residual` and `status`, with a row for each row of the data."""
         statuses, has_infinities = fits.statuses(), (fits.outcomes == INFINITE).any()
         parts = []
@@ -75,7 +76,7 @@ class Groups(Rereading):
                 (residuals, statuses.take(owners) if statuses.any() else np.zeros(len(owners), np.uint8))
             )
         residuals, own = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        return {"residual": residuals, "status": own}
+        return {"residual": residuals, "status": Statuses(own)}
 
 
 def fit_each_group(

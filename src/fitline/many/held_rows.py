@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fitline.errors import DataError
 from fitline.kernels.vector import Array
 from fitline.many.batched import Inputs, Model, made_finite, missing_marks, without_infinities
 from fitline.many.responses import Responses, missing_response
+from fitline.many.tables import Statuses
 from fitline.many.window_bounds import Timeline
 from fitline.moments.design import Design
 from fitline.moments.keys import Numbered, numbered, united
@@ -53,7 +54,11 @@ class Panel:
     ) -> Panel:
         reading = Reading.of(source, design, also={**by, **also, **({on.column: on.role} if on else {})})
         batches = list(source.batches(reading.wanted))
-        rows, groups, times = _hold(reading, batches), _groups(batches, list(by)), on and _times(batches, on)
+        rows, groups, times = (
+            _hold(reading, batches),
+            numbered_rows(batches, list(by)) if by else None,
+            on and _times(batches, on),
+        )
         timeline, order = _timeline(rows.inputs.n_rows, groups, times)
         if on:
             _require_order(timeline, order, batches, on)
@@ -66,22 +71,25 @@ class Panel:
         model, inputs, spoiled, all_used = self.rows
         parts = [values for _, values in responses.beside(self.batches)]
         for place in range(len(responses)):
-            column = _joined([values.column(place) for values in parts])
+            column = joined_numbers([values.column(place) for values in parts])
             gaps = np.isnan(as_floats(column))
             if model.design.missing == "raise" and gaps.any():
-                raise missing_response(place, _locate(self.batches, int(gaps.argmax())))
+                raise missing_response(place, locate_among(self.batches, int(gaps.argmax())))
             column, own = column if self.order is None else column.take(self.order), spoiled.copy()
             column = replace(column, values=made_finite(column.values, own))
             yield HeldRows(
                 model, inputs.with_response(model.response, column), own, all_used and not gaps.any()
             )
 
-    def in_input_order(self, columns: dict[str, Array]) -> dict[str, Array]:
+    def in_input_order(self, columns: dict[str, Any]) -> dict[str, Any]:
         if self.order is None:
             return columns
         places = np.empty_like(self.order)
         places[self.order] = np.arange(len(places))
-        return {name: values[places] for name, values in columns.items()}
+        return {
+            name: Statuses(values.codes[places]) if name == "status" else values[places]
+            for name, values in columns.items()
+        }
 
 
 def _hold(reading: Reading, batches: list[Batch]) -> HeldRows:
@@ -94,7 +102,9 @@ def _hold(reading: Reading, batches: list[Batch]) -> HeldRows:
     pieces = [model.inputs(rows) for rows, _ in parts]
     inputs = pieces[0]
     if len(pieces) > 1:
-        variables = [_joined(column) for column in zip(*(piece.variables for piece in pieces), strict=True)]
+        variables = [
+            joined_numbers(column) for column in zip(*(piece.variables for piece in pieces), strict=True)
+        ]
         weights = [np.concatenate(column) for column in zip(*(p.multipliers for p in pieces), strict=True)]
         # Only the factors' codes are in every batch; the other marks say which whole numbers are missing.
         codes = [np.concatenate([piece.marks[f] for piece in pieces]) for f in range(len(model.levels))]
@@ -103,7 +113,7 @@ def _hold(reading: Reading, batches: list[Batch]) -> HeldRows:
     return HeldRows(model, inputs, spoiled, moments.tally.n_rows == inputs.n_rows)
 
 
-def _joined(parts: Sequence[Numbers]) -> Numbers:
+def joined_numbers(parts: Sequence[Numbers]) -> Numbers:
     parts = [part for part in parts if len(part.values)] or parts[:1]
     if len(parts) == 1:
         return parts[0]
@@ -118,9 +128,7 @@ def _joined(parts: Sequence[Numbers]) -> Numbers:
     return Numbers(np.concatenate(values), np.concatenate(missing), ticks)
 
 
-def _groups(batches: list[Batch], names: list[str]) -> Numbered | None:
-    if not names:
-        return None
+def numbered_rows(batches: list[Batch], names: list[str]) -> Numbered:
     parts = [numbered([batch.columns[name] for name in names]) for batch in batches]
     if len(parts) == 1:
         return parts[0]
@@ -129,12 +137,12 @@ def _groups(batches: list[Batch], names: list[str]) -> Numbered | None:
 
 
 def _times(batches: list[Batch], clock: Clock) -> Numbers:
-    times = _joined([batch.columns[clock.column] for batch in batches])  # type: ignore[misc]
+    times = joined_numbers([batch.columns[clock.column] for batch in batches])  # type: ignore[misc]
     if times.missing is not None or times.values.dtype.kind == "f":
         unknown = ~np.isfinite(as_floats(times))
         if unknown.any():
             raise DataError(
-                f"{clock.name!r} is missing or infinite in {_locate(batches, int(unknown.argmax()))}. "
+                f"{clock.name!r} is missing or infinite in {locate_among(batches, int(unknown.argmax()))}. "
                 "Every row needs a time; fill it in, or remove the row."
             )
     return times
@@ -170,12 +178,12 @@ def _require_order(timeline: Timeline, order: Array | None, batches: list[Batch]
         row = int((early if order is None else order[early]).min())
         within = " of its group" if timeline.firsts is not None else ""
         raise DataError(
-            f"{on.name!r} is not in order: {_locate(batches, row)} is earlier than the row{within} before "
+            f"{on.name!r} is not in order: {locate_among(batches, row)} is earlier than the row{within} before "
             f"it. Sort the rows by {on.name!r} first."
         )
 
 
-def _locate(batches: list[Batch], row: int) -> str:
+def locate_among(batches: list[Batch], row: int) -> str:
     for batch in batches:
         if row < batch.n_rows:
             break

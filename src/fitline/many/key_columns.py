@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitline.errors import DataError, FitlineError
+from fitline.errors import FitlineError
 from fitline.formula import match_name
 from fitline.kernels.vector import Array
 from fitline.moments.keys import numbered
 from fitline.sources import Labels, Numbers, Role, Source, with_columns
 from fitline.sources.memory.columns import is_instance, store
-from fitline.sources.memory.frames import Table, length_of, shared_index
+from fitline.sources.memory.frames import Table, length_of
 from fitline.sources.memory.labels import encode_cells
 from fitline.sources.partitioned import is_dask
 
@@ -74,11 +74,7 @@ def with_keys(source: Source, data: Source | None, by: Sequence[Any]) -> tuple[S
             attached[column] = values
             keys.append(Key(name, column, "label"))
             continue
-        if source.n_rows not in (None, length_of(values, name)):
-            raise DataError(
-                f"{name!r} has {length_of(values, name)} values but the data has {source.n_rows} rows."
-            )
-        shared_index(source.index, values, name)
+        with_columns(source, {name: values})  # refuses another length or index
         attached[column], restore = _as_whole_numbers(values, name)
         keys.append(Key(name, column, "number", values, restore))
     return with_columns(source, attached), keys

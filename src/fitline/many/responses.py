@@ -92,11 +92,12 @@ class ResponseValues(NamedTuple):
             )
 
 
+def missing_value(what: str, where: str) -> DataError:
+    return DataError(f'{what} is missing in {where}. Fill it in, or leave such rows out with missing="drop".')
+
+
 def missing_response(place: int, where: str) -> DataError:
-    return DataError(
-        f"Response {place} (counting from 0) is missing in {where}. Fill it in, or leave such rows out with "
-        'missing="drop".'
-    )
+    return missing_value(f"Response {place} (counting from 0)", where)
 
 
 def _too_large(values: Array) -> Array | bool:

@@ -17,6 +17,7 @@ from fitline.inference.clusters import cluster_keys
 from fitline.inference.robust import Sandwich
 from fitline.kernels.keyed import KeyedSums
 from fitline.kernels.vector import Array
+from fitline.many.batched import Model
 from fitline.many.fits import Fits
 from fitline.many.passes import Piece, Rereading
 from fitline.sources import Numbers
@@ -43,8 +44,21 @@ def use_robust_errors(fits: Fits, sandwich: Sandwich, rows: Rereading) -> None:
         loadings *= _reciprocal(np.sqrt((loadings * loadings).sum(axis=0)))
         ratios = (loadings * np.einsum("ijf,jkf->ikf", meat, loadings)).sum(axis=0)
         has_error = ratios >= OF_LARGEST * np.abs(meat).max(axis=(0, 1)) + OF_CLASSICAL
+        has_error[_levels_of_clusters(fits.model)] = False
         fits.lacks_error[chosen] = (~has_error & (some.stderr > 0)).any(axis=0)
         fits.stderr[:, chosen] *= np.sqrt(np.where(has_error, ratios, np.nan))
+
+
+def _levels_of_clusters(model: Model) -> list[int]:
+    """The columns of a factor that is also the clusters, with the intercept. One cluster shows no variance."""
+    plan, clusters = model.design.plan, model.design.clusters
+    factors = [f for f, factor in enumerate(plan.factors) if (factor.expression.column,) == clusters]
+    own = [
+        column
+        for column, term in enumerate(model.selection.terms)
+        if len(term.factors) == 1 and not term.powers and term.factors[0][0] in factors
+    ]
+    return [0, *own] if own and plan.intercept else own
 
 
 class _Scores(NamedTuple):
@@ -93,7 +107,7 @@ def _clustered(scores: _Scores, rows: Rereading, chosen: Array) -> tuple[Array, 
         # A key is a hash of the fit and the cluster, so the fit's place goes along as a mean.
         columns = np.vstack([np.ones(len(owners)), owners, values])
         ways = cluster_keys([column.take(used) for column in piece.clusters])
-        return [KeyedSums.of(cluster_keys([Numbers(owners), Numbers(way)])[-1], columns) for way in ways]
+        return [KeyedSums.of(cluster_keys([Numbers(way), Numbers(owners)])[-1], columns) for way in ways]
 
     meats, counts = [], []
     ways = rows.fold(chosen, sum_by_cluster, lambda a, b: list(map(KeyedSums.merge, a, b)))

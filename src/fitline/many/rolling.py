@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class Rolling:
         return bounds
 
 
-def roll(rows: HeldRows, timeline: Timeline, bounds: Bounds, asked: Rolling) -> dict[str, Array]:
+def roll(rows: HeldRows, timeline: Timeline, bounds: Bounds, asked: Rolling) -> dict[str, Any]:
     """The result's columns, but for the keys."""
     model, inputs, options = rows.model, rows.inputs, asked.options
     (starts, stops), first_rows, epochs = bounds, bounds.starts, np.empty(0)
@@ -111,7 +112,7 @@ def roll(rows: HeldRows, timeline: Timeline, bounds: Bounds, asked: Rolling) -> 
         forecast[rows.spoiled] = np.nan
         if timeline.firsts is not None:
             forecast[timeline.firsts] = np.nan
-    return fits.columns(sizes, options.p_values) | extras
+    return fits.estimates(sizes, options.p_values).columns(options.p_values) | extras
 
 
 def _count_effective_rows(fits: Fits, windows: Windows, decay: Array) -> None:

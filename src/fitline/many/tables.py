@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from fitline.errors import FitlineError
 from fitline.kernels.vector import Array
-from fitline.many.fits import STATUSES
 from fitline.sources import Source
 from fitline.sources.memory.columns import is_instance
 from fitline.sources.memory.frames import as_frame
@@ -21,6 +20,46 @@ if TYPE_CHECKING:
 
 # A pandas frame if the data was pandas, and otherwise a polars frame.
 Frame: TypeAlias = "pl.DataFrame | pd.DataFrame"
+
+# The kernel's outcomes in their order, and then those that are decided later.
+STATUSES = (
+    "ok", "collinear", "missing level", "no baseline", "no variation", "too few rows", "invalid value",
+    "imprecise", "no robust error",
+)  # fmt: skip
+FIXED_COLUMNS = ("n", "r2", "sigma", "status")
+
+
+class Statuses(NamedTuple):
+    codes: Array
+    labels: tuple[str, ...] = STATUSES
+
+
+class Estimates(NamedTuple):
+    """Each array has a fit along its last axis."""
+
+    names: Sequence[str]
+    coef: Array
+    stderr: Array
+    n: Array
+    df: Array | None
+    r2: Array
+    sigma: Array
+    status: Statuses
+
+    def columns(self, p_values: bool) -> dict[str, Any]:
+        parts = {"coef": self.coef, "se": self.stderr}
+        if p_values and self.df is not None:
+            from scipy import special
+
+            with np.errstate(all="ignore"):
+                parts["t"] = self.coef / self.stderr
+            parts["p"] = 2 * special.stdtr(self.df, -np.abs(parts["t"]))
+        terms = {
+            f"{kind}_{name}": values
+            for kind, rows in parts.items()
+            for name, values in zip(self.names, rows, strict=True)
+        }
+        return {"n": self.n, **terms, "r2": self.r2, "sigma": self.sigma, "status": self.status}
 
 
 def refuse_clashes(keys: list[str], results: Sequence[str]) -> None:
@@ -32,18 +71,18 @@ def refuse_clashes(keys: list[str], results: Sequence[str]) -> None:
 
 
 def result_table(
-    source: Source, keys: list[tuple[str, Any]], columns: Mapping[str, Array], *, per_row: bool
+    source: Source, keys: list[tuple[str, Any]], columns: Mapping[str, Any], *, per_row: bool
 ) -> Frame:
     refuse_clashes([name for name, _ in keys], list(columns))
-    status = columns["status"]
-    if not is_instance(source.table({}, per_row=False), "pandas", "DataFrame"):
-        frame = as_frame(dict(keys))
-        labelled = pl.Series(status).cat.to(pl.Enum(STATUSES))
-        return source.table({**frame.to_dict(), **columns, "status": labelled}, per_row=per_row)
-    import pandas as pd
+    codes, labels = columns["status"]
+    if is_instance(source.table({}, per_row=False), "pandas", "DataFrame"):
+        import pandas as pd
 
-    labels = pd.Categorical.from_codes(status.view(np.int8), STATUSES, validate=False)
-    return source.table({**dict(keys), **columns, "status": labels}, per_row=per_row)
+        status = pd.Categorical.from_codes(codes, labels, validate=False)
+        return source.table({**dict(keys), **columns, "status": status}, per_row=per_row)
+    kind = pl.Enum(labels)
+    status = pl.Series(codes).cast(pl.Series(dtype=kind).to_physical().dtype).cat.to(kind)
+    return source.table({**as_frame(dict(keys)).to_dict(), **columns, "status": status}, per_row=per_row)
 
 
 def stacked(tables: list[Frame]) -> Frame:
