@@ -83,6 +83,10 @@ class Batch:
     notes: tuple[str, ...] = ()
     findings: Schema = ()
 
+    def take(self, rows: NDArray[Any]) -> Batch:
+        columns, locate = {name: column.take(rows) for name, column in self.columns.items()}, self.locate
+        return Batch(columns, len(rows), lambda row: locate(int(rows[row])), False, self.notes, self.findings)
+
     def slice(self, start: int, stop: int) -> Batch:
         rows = slice(start, stop)
         columns = {name: column.take(rows) for name, column in self.columns.items()}
