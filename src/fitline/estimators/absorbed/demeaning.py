@@ -1,0 +1,202 @@
+"""Taking the effects of several factors out of columns that are held in memory.
+
+The largest factor is solved exactly, by its means. That leaves a small system for the others, its Schur
+complement, which conjugate gradients solve. The rows are then swept for what is left, and that is solved for
+in turn (iterative refinement), so that no offset costs any digits.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.errors import FitlineError
+from fitline.estimators.absorbed.preconditioner import Preconditioner, factorised
+from fitline.kernels import absorb
+from fitline.kernels.absorb import NO_VALUES, in_chunks
+from fitline.kernels.threads import fold_range
+from fitline.kernels.vector import CHUNK, Array
+
+# What the effects could still explain of a finished column, as a share of its length.
+TOLERANCE = 1e-14
+# A column that shrinks to this share of its first length is nothing but effects.
+VANISHED = 1e-17
+# How far one round reduces the error. Much more would be lost in the rounding of its totals.
+REDUCTION = 1e-9
+MOST_ROUNDS = 12
+# A well-mixed panel needs fewer steps than this. Any other is worth a better preconditioner.
+PLAIN_STEPS = 12
+MOST_STEPS = 10_000
+ROWS_PER_THREAD = 50_000
+
+
+class Groups:
+    """The rows' levels, grouped by the first factor's. That is best the largest, and every level has a row."""
+
+    def __init__(self, codes: Array, counts: Sequence[Array]) -> None:
+        """`codes` is as the kernels take it, and `counts` has each factor's rows by level."""
+        self.codes, self.counts = codes, np.concatenate(counts).astype(np.float64)
+        self.sizes = [len(rows) for rows in counts]
+        self.starts = np.concatenate([[0], np.cumsum(counts[0])])
+
+    @cached_property
+    def order(self) -> Array | None:
+        """None if the rows are grouped already."""
+        first = self.codes[0]
+        return None if (first[1:] >= first[:-1]).all() else absorb.order_rows(first, self.starts)
+
+    @cached_property
+    def others(self) -> Array:
+        """The grouped rows' codes of the other factors, counting from the second's first level."""
+        others = self.codes[1:] if self.order is None else self.codes[1:].take(self.order, axis=1)
+        return np.subtract(others, self.sizes[0], out=None if self.order is None else others)
+
+    @cached_property
+    def roots(self) -> Array:
+        """For each level of the second factor, the first in its connected set."""
+        return absorb.connect(self.starts, self.others[0], self.sizes[1])
+
+    def fewest(self, count: int) -> int:
+        """Of `count` equal parts of a pass over the rows, how many repay a thread."""
+        return max(1, count * ROWS_PER_THREAD // self.codes.shape[1])
+
+
+class Removed(NamedTuple):
+    effects: Array  # a row for each column, over all the levels
+    lengths: Array  # each column's weighted length beforehand
+
+
+class Demeaner:
+    def __init__(self, groups: Groups, weights: Array | None = None, *, tangled: bool = False) -> None:
+        """`tangled` says that the plain preconditioner is already known not to do."""
+        self.groups, self.tangled = groups, tangled
+        self._weights, self._totals = NO_VALUES, groups.counts
+        if weights is not None:
+            self._weights = weights
+            self._totals, _ = absorb.sweep(weights, groups.codes, NO_VALUES, len(groups.counts))
+        self._n_first = groups.sizes[0]
+        self._inverses = 1.0 / self._totals
+
+    def remove(self, columns: Sequence[Array], tolerance: float = TOLERANCE) -> Removed:
+        """Leave in each column its residuals from a weighted fit on the factors."""
+        effects, lengths = np.zeros((len(columns), len(self._totals))), np.empty(len(columns))
+        for start in range(0, len(columns), CHUNK):
+            part = slice(start, start + CHUNK)
+            lengths[part] = self._remove(columns[part], effects[part], tolerance)
+        return Removed(effects, lengths)
+
+    def _remove(self, columns: Sequence[Array], effects: Array, tolerance: float) -> Array:
+        totals, lengths = np.empty_like(effects), np.zeros(len(columns))
+        self._sweep(columns, [NO_VALUES] * len(columns), totals, lengths)
+        first_lengths = lengths.copy()
+        for rounds in range(MOST_ROUNDS):
+            left = np.sqrt(np.einsum("ij,ij,j->i", totals, totals, self._inverses))
+            if rounds and ((left <= tolerance * lengths) | (lengths <= VANISHED * first_lengths)).all():
+                return first_lengths
+            step = self._solve(totals, np.maximum(REDUCTION * left, tolerance / 4 * lengths))
+            self._sweep(columns, list(step), totals, lengths)
+            effects += step
+        raise _not_converged()
+
+    def _sweep(self, columns: Sequence[Array], effects: Sequence[Array], totals: Array, lengths: Array) -> None:
+        """Subtract each column's effects, and bring its totals and its length up to date."""
+        codes, root_weight = self.groups.codes, np.sqrt(self._totals[: self._n_first].sum())
+
+        def sweep_column(j: int, _: int) -> None:
+            own = effects[j]
+            # On one grid, a row's effects add up exactly. They may be far larger than what they leave.
+            grid = 4.0 * len(codes) * max(own.max(initial=0.0), -own.min(initial=0.0))
+            own += grid
+            own -= grid
+            bound = root_weight * lengths[j]
+            totals[j], squares = absorb.sweep(columns[j], codes, self._weights, totals.shape[1], own, bound)
+            lengths[j] = np.sqrt(squares)
+
+        fold_range(len(columns), sweep_column, lambda *_: None, fewest=self.groups.fewest(len(columns)), most=1)
+
+    def _solve(self, totals: Array, enough: Array) -> Array:
+        """The effects whose fit has these totals by level, each to within a length of `enough`."""
+        if len(self.groups.sizes) == 1:
+            return totals * self._inverses  # type: ignore[no-any-return]
+        of_first, of_others = totals[:, : self._n_first], totals[:, self._n_first :]
+        rest = of_others - self.product(np.zeros_like(of_others), in_chunks(of_first))
+        others, first = self.solve_others(rest, enough), in_chunks(of_first)
+        self.product(others, first)
+        return np.concatenate([first.T[: len(totals)], others], axis=1, out=np.empty_like(totals))
+
+    def solve_others(self, totals: Array, enough: Array) -> Array:
+        """Solve the Schur complement's equations."""
+        effects, residuals = np.zeros_like(totals), totals.copy()
+        inverses = self._inverses[self._n_first :]
+        self.tangled = self.tangled or not _conjugate_gradients(
+            self.product, lambda values: values * inverses, effects, residuals, enough, PLAIN_STEPS
+        )
+        if self.tangled and not _conjugate_gradients(
+            self.product, self._preconditioner, effects, residuals, enough, MOST_STEPS
+        ):
+            raise _not_converged()
+        return effects
+
+    def product(self, effects: Array, first: Array = NO_VALUES) -> Array:
+        """The Schur complement times the other factors' effects; see `absorb.schur_product`."""
+        groups, chunks, weights = self.groups, in_chunks(effects), self._grouped_weights
+        others, count = groups.others, self._n_first
+
+        def of_groups(start: int, stop: int) -> Array:
+            starts, inverses = groups.starts[start : stop + 1], self._inverses[start:stop]
+            return absorb.schur_product(starts, others, weights, inverses, chunks, first[start:stop])
+
+        product = fold_range(count, of_groups, operator.iadd, fewest=groups.fewest(count), most=count)
+        return np.ascontiguousarray(product.T[: len(effects)])
+
+    @cached_property
+    def _grouped_weights(self) -> Array:
+        order = self.groups.order
+        return self._weights if order is None or not self._weights.size else self._weights[order]
+
+    @cached_property
+    def _preconditioner(self) -> Preconditioner:
+        groups = self.groups
+        return factorised(groups.starts, groups.others, self._grouped_weights, self._totals, groups.sizes)
+
+
+def _conjugate_gradients(
+    product: Callable[[Array], Array],
+    precondition: Preconditioner,
+    solution: Array,
+    residuals: Array,
+    enough: Array,
+    most_steps: int,
+) -> bool:
+    """Hestenes and Stiefel (1952), in place, with a system in each row. Says whether they all converged."""
+    direction, last = np.zeros_like(solution), np.ones(len(solution))
+    is_open = np.ones(len(solution), bool)
+    for _ in range(most_steps):
+        scaled = precondition(residuals)
+        size = np.einsum("ij,ij->i", residuals, scaled)
+        is_open &= ~(size <= enough**2)
+        if not is_open.any():
+            return True
+        direction = scaled + _ratio(size, last, is_open) * direction
+        moved = product(direction)
+        curvature = np.einsum("ij,ij->i", direction, moved)
+        is_open &= ~(curvature <= 0)  # only rounding error is left
+        step, last = _ratio(size, curvature, is_open), size
+        solution += step * direction
+        residuals -= step * moved
+    return False
+
+
+def _ratio(above: Array, below: Array, where: Array) -> Array:
+    return np.divide(above, below, out=np.zeros(len(above)), where=where)[:, None]  # type: ignore[no-any-return]
+
+
+def _not_converged() -> FitlineError:
+    return FitlineError(
+        "The absorbed effects did not converge. Look for weights of wildly different sizes, or absorb fewer "
+        "factors and give the smallest as C(...) terms."
+    )
