@@ -124,9 +124,14 @@ class Demeaner:
             return totals * self._inverses  # type: ignore[no-any-return]
         of_first, of_others = totals[:, : self._n_first], totals[:, self._n_first :]
         rest = of_others - self.product(np.zeros_like(of_others), in_chunks(of_first))
-        others, first = self.solve_others(rest, enough), in_chunks(of_first)
+        return self.with_first(self.solve_others(rest, enough), of_first)
+
+    def with_first(self, others: Array, totals: Array) -> Array:
+        """The other factors' effects, after those of the first that give it these totals."""
+        first, effects = in_chunks(totals), np.empty((len(others), len(self._totals)))
         self.product(others, first)
-        return np.concatenate([first.T[: len(totals)], others], axis=1, out=np.empty_like(totals))
+        effects[:, : self._n_first], effects[:, self._n_first :] = first.T[: len(others)], others
+        return effects
 
     def solve_others(self, totals: Array, enough: Array) -> Array:
         """Solve the Schur complement's equations."""
