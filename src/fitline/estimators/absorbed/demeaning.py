@@ -10,7 +10,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -65,11 +64,6 @@ class Groups:
         return max(1, count * ROWS_PER_THREAD // self.codes.shape[1])
 
 
-class Removed(NamedTuple):
-    effects: Array  # a row for each column, over all the levels
-    lengths: Array  # each column's weighted length beforehand
-
-
 class Demeaner:
     def __init__(self, groups: Groups, weights: Array | None = None, *, tangled: bool = False) -> None:
         """`tangled` says that the plain preconditioner is already known not to do."""
@@ -81,22 +75,21 @@ class Demeaner:
         self._n_first = groups.sizes[0]
         self._inverses = 1.0 / self._totals
 
-    def remove(self, columns: Sequence[Array], tolerance: float = TOLERANCE) -> Removed:
-        """Leave in each column its residuals from a weighted fit on the factors."""
-        effects, lengths = np.zeros((len(columns), len(self._totals))), np.empty(len(columns))
+    def remove(self, columns: Sequence[Array], tolerance: float = TOLERANCE) -> Array:
+        """Leave in each column its residuals from a weighted fit on the factors. Gives a row of effects for each."""
+        effects = np.zeros((len(columns), len(self._totals)))
         for start in range(0, len(columns), CHUNK):
-            part = slice(start, start + CHUNK)
-            lengths[part] = self._remove(columns[part], effects[part], tolerance)
-        return Removed(effects, lengths)
+            self._remove(columns[start : start + CHUNK], effects[start : start + CHUNK], tolerance)
+        return effects
 
-    def _remove(self, columns: Sequence[Array], effects: Array, tolerance: float) -> Array:
+    def _remove(self, columns: Sequence[Array], effects: Array, tolerance: float) -> None:
         totals, lengths = np.empty_like(effects), np.zeros(len(columns))
         self._sweep(columns, [NO_VALUES] * len(columns), totals, lengths)
         first_lengths = lengths.copy()
         for rounds in range(MOST_ROUNDS):
             left = np.sqrt(np.einsum("ij,ij,j->i", totals, totals, self._inverses))
             if rounds and ((left <= tolerance * lengths) | (lengths <= VANISHED * first_lengths)).all():
-                return first_lengths
+                return
             step = self._solve(totals, np.maximum(REDUCTION * left, tolerance / 4 * lengths))
             self._sweep(columns, list(step), totals, lengths)
             effects += step

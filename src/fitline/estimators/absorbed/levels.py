@@ -24,7 +24,7 @@ def levels_in(batch: Batch, columns: Sequence[str]) -> tuple[Array, pl.Series]:
         more_codes, more = _of_column(batch, name)
         count = max(len(more), 1)
         pairs = np.where((codes < 0) | (more_codes < 0), -1, codes.astype(np.int64) * count + more_codes)
-        codes, pairs = _in_use(pairs)
+        codes, pairs = in_use(pairs)
         levels = levels.gather(pairs // count).cast(pl.String) + JOINT + more.gather(pairs % count).cast(pl.String)
     return codes, levels
 
@@ -35,11 +35,11 @@ def _of_column(batch: Batch, name: str) -> tuple[Array, pl.Series]:
         column = labels_of_numbers(column)
     if len(column.levels) <= len(column.codes):
         return column.codes, series_of(column.levels)
-    codes, used = _in_use(column.codes)
+    codes, used = in_use(column.codes)
     return codes, series_of([column.levels[code] for code in used.tolist()])
 
 
-def _in_use(codes: Array) -> tuple[Array, Array]:
+def in_use(codes: Array) -> tuple[Array, Array]:
     used, codes = distinct_and_codes(codes)
     return (codes - 1, used[1:]) if len(used) and used[0] < 0 else (codes, used)
 

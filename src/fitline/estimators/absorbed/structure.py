@@ -16,24 +16,38 @@ MOST_PROBES = 512
 PROBE_TOLERANCE = 1e-12
 LEAST_FREE = 1e-6
 FIRST_ROWS = 1 << 12
-ROWS_AT_A_TIME = 1 << 20
+ROWS_AT_A_TIME = 1 << 16
 
 
-def without_singletons(codes: Sequence[Array], counts: Sequence[Array], keep: Array, repeated: Array | None) -> None:
-    """Clear `keep` for each row that is alone in a level, or is once others have gone (Correia 2015).
+def _pieces(n_rows: int) -> list[slice]:
+    """NumPy widens codes to 64 bits, so it is given few at a time."""
+    return [slice(start, min(start + ROWS_AT_A_TIME, n_rows)) for start in range(0, n_rows, ROWS_AT_A_TIME)]
 
-    `counts` has each factor's kept rows by level. A `repeated` row stands for several, so it is never alone.
+
+def count_levels(codes: Array, n_levels: int) -> Array:
+    counts = np.zeros(n_levels, np.int64)
+    for piece in _pieces(len(codes)):
+        np.add.at(counts, codes[piece], 1)
+    return counts
+
+
+def not_singletons(factors: Sequence[tuple[Array, Array]], repeated: Array | None) -> Array:
+    """Which rows are not alone in a level, even once those that are have gone (Correia 2015).
+
+    Each factor is its codes and its count of rows by level. A `repeated` row stands for several.
     """
-    counts, rows = [own.copy() for own in counts], np.flatnonzero(keep)
+    codes, counts = [own for own, _ in factors], [own.copy() for _, own in factors]
+    keep = np.ones(len(codes[0]), bool)
     # The sum of a level's row numbers names its last row, so no round has to look at them all.
     row_sums = [np.zeros(len(own), np.int64) for own in counts]
     for own, sums in zip(codes, row_sums, strict=True):
-        np.add.at(sums, own[rows], rows)
+        for piece in _pieces(len(own)):
+            np.add.at(sums, own[piece], np.arange(piece.start, piece.stop))
     alone = [sums[own == 1] for own, sums in zip(counts, row_sums, strict=True)]
     while True:
         rows = np.unique(np.concatenate(alone))
         if not len(rows := rows if repeated is None else rows[~repeated[rows]]):
-            return
+            return keep
         keep[rows], alone = False, []
         for own, count, sums in zip(codes, counts, row_sums, strict=True):
             levels = own[rows]
@@ -46,7 +60,7 @@ def parents(codes: Array, n_levels: int, groups: Array) -> Array | None:
     """The one of `groups` that each level's rows all lie in. None unless the levels are nested in them."""
     parent = np.zeros(n_levels, groups.dtype)
     for stop in (min(FIRST_ROWS, len(codes)), len(codes)):  # the first rows usually settle it
-        pieces = [slice(start, min(start + ROWS_AT_A_TIME, stop)) for start in range(0, stop, ROWS_AT_A_TIME)]
+        pieces = _pieces(stop)
         for piece in pieces:
             parent[codes[piece]] = groups[piece]
         if not all((parent.take(codes[piece]) == groups[piece]).all() for piece in pieces):
