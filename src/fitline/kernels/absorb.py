@@ -28,7 +28,13 @@ def sweep_column(
 
 @inlined
 def _sweep(
-    values: Array, codes: Array, n_factors: int, weights: Array, effects: Array, splitter: float, totals: Array
+    values: Array,
+    codes: Array,
+    n_factors: int,
+    weights: Array,
+    effects: Array,
+    splitter: float,
+    totals: Array,
 ) -> float:
     code, effect, n_rows, squares = pointer(codes), pointer(effects), codes.shape[1], 0.0
     for row in range(n_rows):
@@ -76,7 +82,14 @@ def add_schur_product(
 
 @inlined
 def _add_product(
-    starts: Array, others: Array, n_factors: int, weights: Array, inverses: Array, effects: Array, first: Array, out: Array
+    starts: Array,
+    others: Array,
+    n_factors: int,
+    weights: Array,
+    inverses: Array,
+    effects: Array,
+    first: Array,
+    out: Array,
 ) -> None:
     n_rows = others.shape[1]
     effect, result, start = pointer(effects), pointer(out), pointer(starts)
@@ -119,7 +132,8 @@ def connect_into(starts: Array, second: Array, roots: Array) -> None:
         parent[level] = parent[parent[level]]
 
 
-_SWEEP, _ORDER, _SCHUR, _CONNECT = map(Kernel, (sweep_column, order_rows_into, add_schur_product, connect_into))
+_SWEEP, _ORDER = Kernel(sweep_column), Kernel(order_rows_into)
+_SCHUR, _CONNECT = Kernel(add_schur_product), Kernel(connect_into)
 
 
 def sweep(
@@ -159,7 +173,9 @@ def schur_product(
     effects are solved for on the way, to make its totals those in `first`, which they overwrite, or else 0.
     """
     out = in_chunks(np.empty((0, len(effects))))
-    _SCHUR.pick(SECONDS_PER_CELL * others.size)(starts, others, weights, inverses, effects, first.ravel(), out)
+    _SCHUR.pick(SECONDS_PER_CELL * others.size)(
+        starts, others, weights, inverses, effects, first.ravel(), out
+    )
     return out
 
 

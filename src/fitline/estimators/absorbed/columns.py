@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from fitline.formula import plan_of_columns
-from fitline.inference.clusters import cluster_keys
 from fitline.kernels import matrices
 from fitline.kernels.vector import Array
+from fitline.moments.clusters import cluster_keys
 from fitline.moments.derived import unit_basis
 from fitline.moments.design import Design
 from fitline.moments.merging import merge
@@ -19,7 +19,7 @@ from fitline.moments.reading import Reading
 from fitline.moments.rows import Rows
 from fitline.moments.solution import Solution
 from fitline.moments.summary import Moments, summarise
-from fitline.sources import Batch, Column, Numbers, Source, Wanted
+from fitline.sources import Batch, Column, Kind, Numbers, Source, Wanted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -58,18 +58,23 @@ class Columns:
         rows[:, 0] = self.origins[1:]
         self.project = Projection(pooled, Combination(matrices.widened(rows), np.ones(self.count)))
 
-        self._names = tuple(f"column {place}" for place in range(self.count))
+        self._names = tuple(f"(column {place})" for place in range(self.count))
+        kinds: tuple[Kind, ...] = tuple("number" for _ in self._names)
         self.design = Design(
-            plan_of_columns(self._names[:-1], ("number",) * (self.count - 1), self._names[-1], 1, True),
-            ("number",) * self.count,
-            weights=design.weights and "weights",
-            counts=design.counts and "counts",
-            clusters=tuple(f"({name})" for name in design.clusters),
+            plan_of_columns(self._names[:-1], kinds[:-1], self._names[-1], 1, True),
+            kinds,
+            weights=design.weights and "(weights)",
+            counts=design.counts and "(counts)",
+            clusters=design.clusters,
         )
 
     def batch(self, values: Sequence[Array], extra: Extra) -> Batch:
         """As `design` reads it."""
-        named = {**dict(zip(self._names, values, strict=True)), "weights": extra.weights, "counts": extra.counts}
+        named = {
+            **dict(zip(self._names, values, strict=True)),
+            "(weights)": extra.weights,
+            "(counts)": extra.counts,
+        }
         named |= dict(zip(self.design.clusters, extra.clusters, strict=True))
         columns: dict[str, Column] = {name: Numbers(own) for name, own in named.items() if own is not None}
         return Batch(columns, len(values[0]))
@@ -109,7 +114,7 @@ class Prepared(Source):
 
     def __init__(self, names: Iterable[str], batches: list[Batch]) -> None:
         super().__init__(tuple(names), {})
-        self.held = batches
+        self.held, self.n_rows = batches, sum(batch.n_rows for batch in batches)
 
     def parts(self, name: str) -> Iterator[Any]:
         return (batch.columns[name] for batch in self.held)
@@ -123,7 +128,7 @@ class Converted(Prepared):
 
     def __init__(self, names: Iterable[str], reading: Reading, convert: Callable[[Batch], Batch]) -> None:
         super().__init__(names, [])
-        self._reading, self._convert = reading, convert
+        self._reading, self._convert, self.n_rows = reading, convert, None
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         return map(self._convert, self._reading.source.batches(self._reading.wanted))

@@ -95,7 +95,9 @@ class Demeaner:
             effects += step
         raise _not_converged()
 
-    def _sweep(self, columns: Sequence[Array], effects: Sequence[Array], totals: Array, lengths: Array) -> None:
+    def _sweep(
+        self, columns: Sequence[Array], effects: Sequence[Array], totals: Array, lengths: Array
+    ) -> None:
         """Subtract each column's effects, and bring its totals and its length up to date."""
         codes, root_weight = self.groups.codes, np.sqrt(self._totals[: self._n_first].sum())
 
@@ -109,12 +111,14 @@ class Demeaner:
             totals[j], squares = absorb.sweep(columns[j], codes, self._weights, totals.shape[1], own, bound)
             lengths[j] = np.sqrt(squares)
 
-        fold_range(len(columns), sweep_column, lambda *_: None, fewest=self.groups.fewest(len(columns)), most=1)
+        fold_range(
+            len(columns), sweep_column, lambda *_: None, fewest=self.groups.fewest(len(columns)), most=1
+        )
 
     def _solve(self, totals: Array, enough: Array) -> Array:
         """The effects whose fit has these totals by level, each to within a length of `enough`."""
         if len(self.groups.sizes) == 1:
-            return totals * self._inverses  # type: ignore[no-any-return]
+            return totals * self._inverses
         of_first, of_others = totals[:, : self._n_first], totals[:, self._n_first :]
         rest = of_others - self.product(np.zeros_like(of_others), in_chunks(of_first))
         return self.with_first(self.solve_others(rest, enough), of_first)
@@ -190,7 +194,7 @@ def _conjugate_gradients(
 
 
 def _ratio(above: Array, below: Array, where: Array) -> Array:
-    return np.divide(above, below, out=np.zeros(len(above)), where=where)[:, None]  # type: ignore[no-any-return]
+    return np.divide(above, below, out=np.zeros(len(above)), where=where)[:, None]
 
 
 def _not_converged() -> FitlineError:

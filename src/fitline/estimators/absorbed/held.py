@@ -41,7 +41,9 @@ class Factor:
 class Panel:
     """The rows that can be used."""
 
-    def __init__(self, reading: Reading, columns: Columns, n_rows: int, offset: Callable[[Rows], Array] | None = None) -> None:
+    def __init__(
+        self, reading: Reading, columns: Columns, n_rows: int, offset: Callable[[Rows], Array] | None = None
+    ) -> None:
         """`offset` gives one more column, which follows the response."""
         design = reading.recipe.design
         absorbed = design.plan.absorbed
@@ -56,10 +58,14 @@ class Panel:
             return [rows.used()]
 
         for batch in reading.source.batches(reading.wanted):
-            is_whole = batch.n_rows == n_rows == reading.source.n_rows
-            used = None if is_whole else np.concatenate(reading.recipe.fold(batch, find_used, operator.add, CACHED_ROWS))
+            is_whole = reading.source.n_rows == n_rows
+            used = (
+                None
+                if is_whole
+                else np.concatenate(reading.recipe.fold(batch, find_used, operator.add, CACHED_ROWS))
+            )
             if used is not None and not used.all():
-                batch = _taken(batch, used)  # noqa: PLW2901
+                batch = _taken(batch, used)
             if done + batch.n_rows > n_rows:
                 raise data_changed()
 
@@ -115,14 +121,19 @@ class Grouped:
         factors, clusters = panel.factors, panel.extra.clusters
         self._levels = [factor.levels for factor in factors]
         self._nested = [
-            any(own is f.codes or structure.parents(f.codes, len(f.levels), own) is not None for own in clusters)
+            any(
+                own is f.codes or structure.parents(f.codes, len(f.levels), own) is not None
+                for own in clusters
+            )
             for f in factors
         ]
         self._solved: list[int] = []
         self._redundant: dict[int, tuple[int, Array]] = {}
         for place in sorted(range(len(factors)), key=lambda place: -len(factors[place].levels)):
             for finer in self._solved:
-                parents = structure.parents(factors[finer].codes, len(self._levels[finer]), factors[place].codes)
+                parents = structure.parents(
+                    factors[finer].codes, len(self._levels[finer]), factors[place].codes
+                )
                 if parents is not None:
                     self._redundant[place] = finer, parents
                     break
@@ -132,12 +143,18 @@ class Grouped:
         self._starts = dict(zip(self._solved, accumulate(map(len, counts), initial=0), strict=False))
         codes = np.empty((len(counts), panel.n_rows), np.int32)
         for row, (place, start) in zip(codes, self._starts.items(), strict=True):
-            factors[place].codes = np.add(factors[place].codes, start, out=row)  # still keys, if they are clusters
+            factors[place].codes = np.add(
+                factors[place].codes, start, out=row
+            )  # still keys, if they are clusters
         self.unweighted = Demeaner(Groups(codes, counts))
 
     def demeaner(self, weights: Array | None) -> Demeaner:
         unweighted = self.unweighted
-        return unweighted if weights is None else Demeaner(unweighted.groups, weights, tangled=unweighted.tangled)
+        return (
+            unweighted
+            if weights is None
+            else Demeaner(unweighted.groups, weights, tangled=unweighted.tangled)
+        )
 
     def demeaned(self, table: Source, summed: Moments, pooled: Moments | None, effects: Array) -> Demeaned:
         random = np.random.default_rng(0)
@@ -149,7 +166,15 @@ class Grouped:
         pair = self._solved[:2] if len(self._solved) > 1 else []
         own_sets = [own if place in pair else None for place, own in enumerate(self._by_factor(sets))]
         return Demeaned(
-            table, summed, pooled, self._levels, self._by_factor(effects), by_factor, own_sets, rank, self._nested
+            table,
+            summed,
+            pooled,
+            self._levels,
+            self._by_factor(effects),
+            by_factor,
+            own_sets,
+            rank,
+            self._nested,
         )
 
     def _by_factor(self, values: Array) -> list[Array]:

@@ -9,8 +9,9 @@ import polars as pl
 
 from fitline.forking import require_polars
 from fitline.kernels.vector import Array
-from fitline.sources import Batch, Labels, Level
-from fitline.sources.memory.labels import distinct_and_codes, labels_of_numbers
+from fitline.moments.cells import labels_in
+from fitline.sources import Batch, Level
+from fitline.sources.memory.labels import distinct_and_codes
 
 # Between the labels of an interaction. It is shown as a colon, which a label may hold too.
 JOINT = "\x1f"
@@ -25,14 +26,14 @@ def levels_in(batch: Batch, columns: Sequence[str]) -> tuple[Array, pl.Series]:
         count = max(len(more), 1)
         pairs = np.where((codes < 0) | (more_codes < 0), -1, codes.astype(np.int64) * count + more_codes)
         codes, pairs = in_use(pairs)
-        levels = levels.gather(pairs // count).cast(pl.String) + JOINT + more.gather(pairs % count).cast(pl.String)
+        levels = (
+            levels.gather(pairs // count).cast(pl.String) + JOINT + more.gather(pairs % count).cast(pl.String)
+        )
     return codes, levels
 
 
 def _of_column(batch: Batch, name: str) -> tuple[Array, pl.Series]:
-    column = batch.columns[name]
-    if not isinstance(column, Labels):  # the formula uses it as a number too
-        column = labels_of_numbers(column)
+    column = labels_in(batch, name)
     if len(column.levels) <= len(column.codes):
         return column.codes, series_of(column.levels)
     codes, used = in_use(column.codes)
@@ -46,7 +47,10 @@ def in_use(codes: Array) -> tuple[Array, Array]:
 
 def series_of(levels: Sequence[Level]) -> pl.Series:
     """A level is known by its text, so 4 and "4" are the same one."""
-    if set(map(type, levels)) <= {int} and not (numbers := pl.Series(levels, dtype=pl.Int64, strict=False)).has_nulls():
+    if (
+        set(map(type, levels)) <= {int}
+        and not (numbers := pl.Series(levels, dtype=pl.Int64, strict=False)).has_nulls()
+    ):
         return numbers
     texts = pl.Series(list(map(str, levels)), dtype=pl.String)
     return texts if (numbers := _whole_numbers(texts)).has_nulls() else numbers

@@ -50,7 +50,7 @@ def _links(starts: Array, codes: Array, weights: Array, group_totals: Array, n_l
 
     values = weights.copy() if weights.size else np.ones(len(codes))
     index = np.int32 if len(codes) < 2**31 else np.int64
-    shared = sparse.csr_array((values, codes, starts.astype(index)), shape=(len(group_totals), n_levels))
+    shared: Any = sparse.csr_array((values, codes, starts.astype(index)), shape=(len(group_totals), n_levels))
     shared.sum_duplicates()
     reach = np.diff(shared.indptr).astype(np.float64)
     if reach @ reach > MOST_LINKS:

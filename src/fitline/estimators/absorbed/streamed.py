@@ -99,4 +99,6 @@ def demean(reading: Reading, columns: Columns) -> Demeaned:
         summed = columns.summed(table_of(step := replace(step, means=(means, rest))))
     is_nested = bool((table[split::2] == -table[split + 1 :: 2]).all(axis=1).any())
     effects, free = np.sum(step.means, axis=0), np.zeros(len(known))
-    return Demeaned(table_of(step), summed, pooled, [known], [effects], [free], [None], len(known), [is_nested])
+    return Demeaned(
+        table_of(step), summed, pooled, [known], [effects], [free], [None], len(known), [is_nested]
+    )
