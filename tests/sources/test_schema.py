@@ -212,6 +212,19 @@ def test_a_cluster_is_the_same_however_it_is_stored(keys, types):
     assert_allclose(fitline.fit("y ~ x", stored, cluster="g").stderr, whole.stderr)
 
 
+def test_ids_that_equal_day_numbers_make_their_own_pairs():
+    firm, day = np.divmod(np.arange(16), 4)
+    data = {
+        "firm": firm,
+        "day": day,
+        "date": day.astype("M8[D]"),
+        "x": np.sin(range(16)),
+        "y": np.cos(firm * day),
+    }
+    by_date, by_number = (fitline.fit("y ~ x", data, cluster=["firm", way]) for way in ("date", "day"))
+    assert_allclose(by_date.stderr, by_number.stderr)
+
+
 def test_a_batch_may_have_no_cluster_at_all():
     rows = {"g": list("aabb"), "x": [1, 2, 4, 3], "y": [1, 3, 2, 7]}
     assert fitline.fit("y ~ x", [rows, {"g": [""], "x": [1], "y": [1]}], cluster="g").n == 4
@@ -269,6 +282,13 @@ def test_a_customary_code_far_outside_the_data_is_refused(csv, code):
         fitline.fit("y ~ x", path)
     assert [fitline.fit("y ~ x", path, na=na).n for na in ([code], [])] == [3, 4]
     assert fitline.fit("y ~ x", csv(f"x,y\n1,-7000\n2,{code}\n3,8000\n")).n == 3
+
+
+def test_a_lone_new_row_with_a_code_is_refused_too(csv):
+    model = fitline.fit("y ~ x", csv("x,y\n1,2\n2,3\n4,9\n"))
+    with pytest.raises(DataError, match="-999 at line 2"):
+        model.update(csv("x,y\n5,-999\n"))
+    assert model.update(csv("x,y\n5,999\n")).n == 4
 
 
 def test_the_note_on_dropped_rows_names_the_columns():

@@ -56,12 +56,14 @@ class CodeWatch:
             values = values[values != code]
 
     def finish(self) -> None:
-        for code, place in self._found.items() if self._least <= self._most else ():
-            if code < _FAR_BELOW * min(self._least, 0) or code > _FAR_ABOVE * max(self._most, -self._least):
+        is_alone = self._least > self._most
+        others = "" if is_alone else f", far outside its other values ({self._least:g} to {self._most:g})"
+        highest = math.inf if is_alone else _FAR_ABOVE * max(self._most, -self._least)
+        for code, place in self._found.items():
+            if code < _FAR_BELOW * min(self._least, 0) or code > highest:
                 shown = f"{code:.13g}"
                 raise DataError(
-                    f"Column {quoted(self._name)} has {shown} at {place}, far outside its other values "
-                    f"({self._least:g} to {self._most:g}). If it marks a missing value, pass na=[{shown}] "
-                    f'(--na {shown}). If it is data, pass na=[] (--na ""), or list only the marks that the file '
-                    f"does use, as in {spelled('na', 'NA')}."
+                    f"Column {quoted(self._name)} has {shown} at {place}{others}. If it marks a missing value, "
+                    f'pass na=[{shown}] (--na {shown}). If it is data, pass na=[] (--na ""), or list only the '
+                    f"marks that the file does use, as in {spelled('na', 'NA')}."
                 )
