@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -83,6 +83,26 @@ def value_and_gradient(
     Where an input is NaN the results mean nothing; `Expression.evaluate` marks such rows.
     """
     nodes = nodes_of(expression)
+    values = _values(nodes, lookup, has_level)
+    gradient: dict[str, Floats] = {}
+    for place, slope in _slopes(nodes, values, names):
+        if isinstance(name := nodes[place].step, str):
+            gradient[name] = gradient[name] + slope if name in gradient else slope
+    return values[-1], [gradient.get(name, np.zeros(())) for name in names]
+
+
+@np.errstate(all="ignore")
+def rounding_scale(expression: Expression, lookup: Callable[[str], Any], names: Sequence[str]) -> Floats:
+    """This times the machine's precision is about the error from rounding each step that depends on `names`."""
+    nodes = nodes_of(expression)
+    values = _values(nodes, lookup, None)
+    parts = (np.abs(_times(slope, values[place])) for place, slope in _slopes(nodes, values, names))
+    return sum((np.nan_to_num(part, posinf=0.0) for part in parts), np.zeros(()))
+
+
+def _values(
+    nodes: Sequence[Node], lookup: Callable[[str], Any], has_level: Callable[[str, str], Floats] | None
+) -> list[Floats]:
     values: list[Floats] = []
     for step, operands, _ in nodes:
         if isinstance(step, str | float):
@@ -92,22 +112,25 @@ def value_and_gradient(
             values.append(has_level(step.column, step.level))
         else:
             values.append(step(*[values[at] for at in operands]))
+    return values
 
-    gradient: dict[str, Floats] = {}
+
+def _slopes(
+    nodes: Sequence[Node], values: list[Floats], names: Sequence[str]
+) -> Iterator[tuple[int, Floats]]:
+    """The whole expression's slope in each step that depends on `names`."""
     pending = [(len(nodes) - 1, np.ones(()))]
     while pending:
         place, outer = pending.pop()
+        yield place, outer
         step, operands, _ = nodes[place]
-        if isinstance(step, str):
-            gradient[step] = gradient[step] + outer if step in gradient else outer
-        elif isinstance(step, np.ufunc):
-            inputs = [values[at] for at in operands]
+        inputs = [values[at] for at in operands]
+        if isinstance(step, np.ufunc):
             for at, slope in zip(operands, _SLOPES[step], strict=True):
                 if not nodes[at].names.isdisjoint(names):
                     pending.append((at, _times(outer, slope(values[place], *inputs)) if slope else outer))
         elif isinstance(step, Operation) and operands:
-            pending.append((operands[0], _times(outer, step.slope(*[values[at] for at in operands]))))
-    return values[-1], [gradient.get(name, np.zeros(())) for name in names]
+            pending.append((operands[0], _times(outer, step.slope(*inputs))))
 
 
 def is_linear(expression: Expression, names: Collection[str]) -> bool:
