@@ -20,7 +20,7 @@ from fitline.sources.schema import require_agreement
 
 def predictors_of(design: Design, named: bool, new: Any, **options: Unpack[ReadOptions]) -> Source:
     """Tables are matched by name and arrays by position, as is a table whose names the fit never knew."""
-    wanted = design.plan.predictor_columns
+    wanted = design.plan.input_columns
     if is_instance(new, "pandas", "Series") and _is_labelled_row(new, wanted):
         new = new.to_dict()
     if not _is_table(new, design):
@@ -119,7 +119,7 @@ def _is_table(data: Any, design: Design) -> bool:
         return bool(data) and all(_is_table(part, design) for part in (data[0], data[-1]))
     if isinstance(data, str):
         # For a fit on labels or dates, text is a value unless it looks like the name of a table's file.
-        takes_text = any(design.kind_of[name] in ("text", "date") for name in design.plan.predictor_columns)
+        takes_text = any(design.kind_of[name] in ("text", "date") for name in design.plan.input_columns)
         return not takes_text or data == "-" or _names_a_file(data)
     if isinstance(data, Source | Mapping | os.PathLike) or as_table(data) is not None:
         return True
