@@ -63,7 +63,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         X = self._checked(X, reset=False)
         fits = self.fit_ if isinstance(self.fit_, list) else [self.fit_]
         source = from_arrays(X, names=fits[0].design.plan.predictor_columns)
-        values = [Predictions(fit, link_scale=True, everywhere=True).of(source)[0] for fit in fits]
+        values = [Predictions(fit, scale="link", everywhere=True).of(source)[0] for fit in fits]
         if np.isnan(values[0].sum()):
             assert_all_finite(X, input_name="X")
         return values

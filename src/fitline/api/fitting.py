@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from fitline.api.model_frame import model_frame
 from fitline.api.short import short_fit
@@ -21,6 +21,9 @@ from fitline.models.linear import LinearFit
 from fitline.moments.design import Design
 from fitline.options import FitOptions
 from fitline.sources import Source
+
+if TYPE_CHECKING:
+    import polars as pl
 
 R = TypeVar("R", bound=Result)
 
@@ -61,11 +64,26 @@ def fit_logistic(x: Any, y: Any = None, *, data: Any = None, **options: Any) -> 
     return LogisticFit(fitted(logistic, *model_frame(x, y, data, asked), asked))
 
 
-def compare(small: Fit, large: Fit) -> HypothesisTest:
-    """Test what `large` adds to `small`: by F, by likelihood ratio if logistic, or by Wald if robust."""
-    if not (isinstance(small, Fit) and isinstance(large, Fit)):
-        raise FitlineError("compare takes two fits, the smaller first.")
-    return comparison.compare(small.result, large.result)
+@overload
+def compare(small: Fit, large: Fit) -> HypothesisTest: ...  # type: ignore[overload-overlap]
+@overload
+def compare(*fits: Fit | Sequence[Fit]) -> pl.DataFrame: ...
+def compare(*fits: Any, **named: Fit) -> Any:
+    """Test what each fit adds to the one before: by F, by likelihood ratio, or by Wald if its errors are robust.
+
+    Two fits, the smaller first, give one test. More, or a list of them, give a table with a row for each fit.
+    """
+    is_list = len(fits) == 1 and isinstance(fits[0], list | tuple)
+    given = (
+        [*fits[0]] if is_list else [*fits, *(named.pop(key) for key in ("small", "large") if key in named)]
+    )
+    if named or len(given) < 2 or not all(isinstance(fit, Fit) for fit in given):
+        raise FitlineError("compare takes two fits or more, the smaller first.")
+    if len(given) == 2 and not is_list:
+        return comparison.compare(given[0].result, given[1].result)
+    import polars as pl
+
+    return pl.DataFrame(comparison.compare_each([fit.result for fit in given]), strict=False)
 
 
 def fitted(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from fitline.options import FitOptions, options_of
 from fitline.sources import ReadOptions
@@ -19,7 +20,12 @@ def checked(verb: str, options: Mapping[str, Any]) -> FitOptions:
 
 
 def with_options(verb: Verb) -> Verb:
-    """Spell out a verb's `**options` in its signature and its docstring."""
+    """Let a verb take `formula=`, and spell out its `**options` in its signature and its docstring."""
+
+    @wraps(verb)
+    def call(*args: Any, formula: str | None = None, **options: Any) -> Any:
+        return verb(*args, **options) if formula is None else verb(formula, *args, **options)
+
     signature, options = inspect.signature(verb), options_of(verb.__name__)
     *own, rest = signature.parameters.values()
     own += [
@@ -27,11 +33,11 @@ def with_options(verb: Verb) -> Verb:
         for name, option in options.items()
         if name not in signature.parameters
     ]
-    verb.__signature__ = signature.replace(parameters=[*own, rest])  # type: ignore[attr-defined]
+    call.__signature__ = signature.replace(parameters=[*own, rest])  # type: ignore[attr-defined]
     lines = [
         f"    {name}: {option.help}" + (" Give values or a column's name." if option.columns else "")
         for name, option in options.items()
     ]
     lines.append(f"    options: How to read the data: {', '.join(READING)}.")
-    verb.__doc__ = "\n".join([inspect.cleandoc(verb.__doc__ or ""), "", "Options:", *lines])
-    return verb
+    call.__doc__ = "\n".join([inspect.cleandoc(verb.__doc__ or ""), "", "Options:", *lines])
+    return cast(Verb, call)

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 @click.command(short_help="Add a saved model's predictions to a table.")
 @click.argument("model_path", metavar="M.json")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.argument("files", metavar="FILE...", nargs=-1)
+@click.option(
+    "--ahead", type=int, metavar="N", help="In place of FILE, predict the N dates after the last one fitted."
+)
 @click.option(
     "--interval",
     type=click.Choice(["prediction", "confidence"]),
@@ -32,7 +35,7 @@ if TYPE_CHECKING:
 @OUTPUT
 @JSON
 @READING
-def predict(model_path: str, files: tuple[str, ...], interval: Any, **flags: Any) -> None:
+def predict(model_path: str, files: tuple[str, ...], interval: Any, ahead: int | None, **flags: Any) -> None:
     """Write the rows of FILE with a column `fit` added. Columns are matched by name.
 
     --interval also adds `lower`, `upper`, and `extrapolated`, which is true outside the range that was fitted.
@@ -40,6 +43,7 @@ def predict(model_path: str, files: tuple[str, ...], interval: Any, **flags: Any
     from fitline.cli.inputs import opened
     from fitline.cli.tables import check_output, write_table
     from fitline.formula import match_name
+    from fitline.inference.forecast import forecast
     from fitline.inference.prediction import NOT_ESTIMABLE, Intervals, Predictions
     from fitline.models.saving import load
 
@@ -47,17 +51,24 @@ def predict(model_path: str, files: tuple[str, ...], interval: Any, **flags: Any
         refuse_if_given("level", "--interval")
     if interval != "prediction":
         refuse_if_given("weights", "--interval prediction")
+    if bool(files) == (ahead is not None):
+        raise click.UsageError("Give a FILE of rows to predict, or --ahead N, but not both.")
     check_output(flags["output"], flags["as_json"])
     model = load(model_path)
-    with opened(list(files), model.design.plan.predictor_columns, flags, every_row=True) as source:
-        weights = flags["weights"] and match_name(flags["weights"], source.names)
-        job = Intervals(model, interval, flags["level"], weights) if interval else Predictions(model)
-        write_table(
-            rows_with(job.reading(source), job),
-            flags["output"],
-            flags["as_json"],
-            [*source.paths, model_path],
-        )
+    if ahead is not None:
+        refuse_if_given("weights", "a FILE")
+        job = Intervals(model, interval, flags["level"]) if interval else Predictions(model)
+        write_table(iter([forecast(model, job, ahead)]), flags["output"], flags["as_json"], [model_path])
+    else:
+        with opened(list(files), model.design.plan.input_columns, flags, every_row=True) as source:
+            weights = flags["weights"] and match_name(flags["weights"], source.names)
+            job = Intervals(model, interval, flags["level"], weights) if interval else Predictions(model)
+            write_table(
+                rows_with(job.reading(source), job),
+                flags["output"],
+                flags["as_json"],
+                [*source.paths, model_path],
+            )
     if job.has_blanks:
         warn(NOT_ESTIMABLE)
     if model.design.response.column is None and model.inverse_link is None:

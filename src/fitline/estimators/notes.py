@@ -9,9 +9,12 @@ from unicodedata import normalize
 
 import numpy as np
 
+from fitline.estimators.smearing import can_be_smeared
 from fitline.moments.design import Design
+from fitline.moments.learning import learned_notes
 from fitline.moments.levels import LISTED, listed
 from fitline.moments.solution import Solution
+from fitline.moments.where import GIVEN
 from fitline.sources import Level
 
 FittedLevels: TypeAlias = tuple[tuple[Level, ...], ...]
@@ -22,17 +25,24 @@ def data_notes(design: Design, n_dropped: int, levels: FittedLevels) -> Iterator
         rows = "row with a missing value was" if n_dropped == 1 else "rows with missing values were"
         cause = f" (missing in {listed(design.incomplete)})" if design.incomplete else ""
         yield f"{n_dropped:,} {rows} dropped{cause}."
+    if design.where is not None:
+        condition = design.where.text if design.where.column else design.where.text[2:-1]
+        yield f"Only {'selected rows' if condition == GIVEN else f'the rows where {condition}'} were used."
     yield from design.notes
+    yield from learned_notes(design.plan)
     with_baseline = {factor for term in design.plan.terms for factor, contrast in term.factors if contrast}
     for index in sorted(with_baseline):
         yield f"The baseline of {design.plan.factors[index].name!r} is {levels[index][0]!r}."
     for variable in design.plan.variables:
         if design.is_date(variable):
             yield f"{variable.text!r} is a date: its coefficients are per day, from 1970-01-01."
+        elif variable.is_local or variable.source.startswith("ns("):
+            continue
         elif dates := [name for name in variable.columns if design.kind_of[name] == "date"]:
             yield f"In {variable.text}, {dates[0]!r} counts days from 1970-01-01."
-    if design.response.column is None:
-        yield f"Predictions are on the scale of {design.response.text}, and are not transformed back."
+    if design.response.column is None and not design.response.is_condition:
+        way = ' unless scale="original" asks for that' if can_be_smeared(design.response) else ""
+        yield f"Predictions are on the scale of {design.response.text}, and are not transformed back{way}."
     elif design.is_date(design.response):
         yield f"{design.response.text!r} is a date: predictions are in days since 1970-01-01."
     if design.counts is not None:

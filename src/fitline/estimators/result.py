@@ -6,6 +6,7 @@ other answers have defaults, which it overrides where they do not hold. docs/arc
 
 from __future__ import annotations
 
+import contextlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -15,14 +16,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, Type
 
 import numpy as np
 
-from fitline.errors import FitlineError, Unsupported
+from fitline.errors import DataError, FitlineError, Unsupported
 from fitline.estimators.covariance import Covariance, rounding_floor
 from fitline.estimators.distributions import critical_t, t_p
 from fitline.estimators.notes import data_notes, level_warnings
+from fitline.estimators.smearing import Smearing, can_be_smeared, smearing_of
 from fitline.fields import Fields
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
 from fitline.moments.fitted_rows import FittedRows
+from fitline.moments.levels import Levels
 from fitline.moments.reading import Reading
 from fitline.moments.rows import Rows, as_floats
 from fitline.moments.summary import Moments
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
     from fitline.estimators.influence import Influence
     from fitline.estimators.scores import Scores
     from fitline.formula import Term
+    from fitline.formula.export.tree import Tree
 
 IntervalKind: TypeAlias = Literal["prediction", "confidence"]
 Table: TypeAlias = list[list[str | int | float]]  # the header first
@@ -62,11 +66,14 @@ class Result(ABC):
 
     MODEL: ClassVar[str]  # its name in a saved file
     STATISTICS: ClassVar[tuple[str, ...]] = ()  # its own attributes that `--json` prints
+    PREDICTS_MEAN: ClassVar[bool] = True  # rather than a quantile, which needs no smearing after a transform
+    IS_LINEAR_IN_TERMS: ClassVar[bool] = False  # whether the linear predictor is the terms times coefficients
 
     # The data, or a way to open it, which is kept so that the rows can be read again.
     held: Source | Callable[[], Source] | None = None
     named: bool = True  # whether the predictors' names came from the user
     robust: Covariance | None = None
+    saved_smearing: Smearing | None = None  # for a fit that no longer has its rows
 
     # What a model must give.
 
@@ -196,15 +203,27 @@ class Result(ABC):
             )
         return FittedRows(self.source, self.data, checked=True)
 
-    def new_rows(self, source: Source, weights: str | None = None) -> Reading:
-        """Reads only the predictors and any column of weights, and refuses a level that was not fitted."""
+    def new_rows(
+        self,
+        source: Source,
+        weights: str | None = None,
+        *,
+        weighted: bool = False,
+        refuses_unseen: bool = True,
+    ) -> Reading:
+        """Reads only the predictors and any weights. A level that was not fitted is refused, or else missing."""
+        design, levels = self.design, self.data.levels
         also: dict[str, Role] = {} if weights is None else {weights: "number"}
+        if weighted and weights is None:
+            also = design.weight_rule_roles
+        if refuses_unseen:
+            return Reading.of(source, design, levels, response=False, allowed=self.levels, also=also)
         return Reading.of(
-            source, self.design, self.data.levels, response=False, allowed=self.levels, also=also
+            source, design, tuple(map(_known_only, levels, self.levels)), response=False, also=also
         )
 
     def detached(self) -> Self:
-        return replace(self, held=None)
+        return replace(self, held=None, saved_smearing=self.smearing)
 
     def __getstate__(self) -> dict[str, Any]:
         """The data stays behind when a result goes to a cluster's workers."""
@@ -325,6 +344,10 @@ class Result(ABC):
         """The derivative of `inverse_link`."""
         return 1.0
 
+    def prediction_tree(self) -> Tree:
+        """`mean`, as an expression to export; see formula/export/tree.py and moments/trees.py."""
+        raise self.unsupported("A formula for SQL or Excel")
+
     def mean(self, rows: Rows) -> Array:
         predictor = self.linear_predictor(rows)
         return predictor if self.inverse_link is None else self.inverse_link(predictor)
@@ -332,6 +355,14 @@ class Result(ABC):
     def residuals(self, rows: Rows, out: Array | None = None) -> Array:
         """The response less its mean."""
         return np.subtract(as_floats(rows.variables[-1]), self.mean(rows), out=out)
+
+    @cached_property
+    def smearing(self) -> Smearing | None:
+        """None if the response needs none, or if the rows are not at hand. It takes a pass over them."""
+        if self.saved_smearing is None and self.source is not None and can_be_smeared(self.design.response):
+            with contextlib.suppress(DataError):  # a fit whose rows have gone can still be saved
+                return smearing_of(self.rows(), self.residuals, self.data.response_mean)
+        return self.saved_smearing
 
     def predictor_and_stderr(self, rows: Rows) -> tuple[Array, Array]:
         return self.linear_predictor(rows), self.required_covariance("An interval").stderr(
@@ -413,6 +444,14 @@ class Result(ABC):
             *self.own_notes(),
             *(self.covariance.notes if self.covariance else ()),
         ]
+
+
+def _known_only(levels: Levels, fitted: tuple[Level, ...]) -> Levels:
+    """A level that had no fitted row keeps its place in the sums, under a name that no cell has."""
+    known = set(map(str, fitted))
+    return Levels(
+        tuple(value if str(value) in known else f"\0{at}" for at, value in enumerate(levels.values))
+    )
 
 
 def needs_one_predictor(what: str, count: int) -> Unsupported:

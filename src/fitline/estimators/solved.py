@@ -16,6 +16,7 @@ from fitline.estimators.result import Result
 from fitline.estimators.ridge import RidgeSolution
 from fitline.estimators.scores import LeastSquaresScores, Scores
 from fitline.fields import Fields
+from fitline.formula.export.tree import Tree
 from fitline.kernels import matrices
 from fitline.kernels.vector import Array
 from fitline.moments import projection
@@ -25,11 +26,14 @@ from fitline.moments.rows import Rows
 from fitline.moments.saved import moments_document, read_moments
 from fitline.moments.solution import PROMISED_DIGITS, Solution, scaled_up
 from fitline.moments.summary import Moments
+from fitline.moments.trees import fitted_tree
 
 
 @dataclass(eq=False)
 class SolvedResult(Result):
     """The covariance's parameters are the scaled effects along the solution's orthonormal directions."""
+
+    IS_LINEAR_IN_TERMS = True
 
     solution: Solution
 
@@ -95,6 +99,9 @@ class SolvedResult(Result):
 
     def linear_predictor(self, rows: Rows, out: Array | None = None) -> Array:
         return filled(self._fitted, rows, out)
+
+    def prediction_tree(self) -> Tree:
+        return fitted_tree(self.solution)
 
     def predictor_of_matrix(self, x: Array) -> Array | None:
         out = self._fitted.of_matrix(x) if self.has_full_rank else None

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 
 from fitline.errors import FitlineError
@@ -35,6 +38,16 @@ def compare(small: Result, large: Result) -> HypothesisTest:
         statistic = covariance.wald(large.loadings[:, extra], large.coef[extra])
     added = listed([large.names[column] for column in extra])
     return HypothesisTest.of(f"Adding {added}", statistic, len(extra), covariance.df)
+
+
+def compare_each(fits: list[Result]) -> dict[str, list[Any]]:
+    """A row for each fit, with the test of what it adds to the one before."""
+    tests = [compare(small, large) for small, large in pairwise(fits)]
+    return {
+        "formula": [fit.formula for fit in fits],
+        **{name: [getattr(fit, name) for fit in fits] for name in ("df_resid", "aic", "bic")},
+        **{name: [None, *(getattr(test, name) for test in tests)] for name in ("df", "statistic", "p")},
+    }
 
 
 def _extra_columns(small: Result, large: Result) -> tuple[Result, list[int]]:

@@ -7,10 +7,11 @@ import numpy as np
 from fitline.errors import FitlineError, warn
 from fitline.estimators.distributions import critical_t
 from fitline.estimators.result import Result
+from fitline.inference.scales import Scale
 from fitline.kernels.vector import Array
 from fitline.moments.per_row import PerRow
 from fitline.moments.reading import Reading, rows_at_a_time
-from fitline.moments.rows import Rows, as_floats
+from fitline.moments.rows import Rows
 from fitline.sources import Source
 from fitline.sources.memory.arrays import few_numbers
 
@@ -25,21 +26,25 @@ class Predictions(PerRow):
 
     COLUMNS: tuple[str, ...] = ("fit",)
 
-    def __init__(self, result: Result, *, link_scale: bool = False, everywhere: bool = False) -> None:
+    def __init__(
+        self, result: Result, scale: str = "response", unseen: str = "raise", *, everywhere: bool = False
+    ) -> None:
         """`everywhere` also predicts the rows that cannot be estimated, taking a missing coefficient as 0."""
-        self._result, self._everywhere = result, everywhere
-        self._inverse_link = None if link_scale else result.inverse_link
+        if unseen not in ("raise", "nan"):
+            raise FitlineError(f'unseen must be "raise" or "nan", not {unseen!r}.')
+        self._result, self._scale = result, Scale(result, scale)
+        self._refuses_unseen, self._everywhere = unseen == "raise", everywhere
         self._weights: str | None = None
-        self.rows_at_a_time = None if self._inverse_link is None else rows_at_a_time(1)
+        self.rows_at_a_time = None if self._scale.is_identity else rows_at_a_time(1)
         self.has_blanks = False  # whether any row so far could not be estimated
 
     def reading(self, source: Source) -> Reading:
-        return self._result.new_rows(source, self._weights)
+        return self._result.new_rows(source, self._weights, refuses_unseen=self._refuses_unseen)
 
     def fill(self, rows: Rows, out: Array, first: int) -> None:
         fit = self._result.linear_predictor(rows, out[0, first : first + rows.n_rows])
-        if self._inverse_link is not None:
-            fit[:] = self._inverse_link(fit)
+        if not self._scale.is_identity:
+            fit[:] = self._scale.value(fit)
         self._blank(rows, fit)
 
     def _blank(self, rows: Rows, values: Array) -> None:
@@ -76,13 +81,23 @@ class Intervals(Predictions):
 
     COLUMNS = ("fit", "lower", "upper", "extrapolated")
 
-    def __init__(self, result: Result, kind: str, level: float, weights: str | None = None) -> None:
-        super().__init__(result)
+    def __init__(
+        self,
+        result: Result,
+        kind: str,
+        level: float,
+        weights: str | None = None,
+        scale: str = "response",
+        unseen: str = "raise",
+    ) -> None:
+        super().__init__(result, scale, unseen)
+        if kind == "prediction" and scale == "link" and result.inverse_link is not None:
+            raise FitlineError('A new observation has no link scale. Ask for kind="confidence".')
         if kind not in result.interval_kinds:
             kinds = " or ".join(f'"{known}"' for known in result.interval_kinds)
             raise FitlineError(f"The kind of interval must be {kinds} for this fit, not {kind!r}.")
         self._reach = critical_t(level, result.required_covariance("An interval").df)
-        if kind == "prediction" and weights is None and result.design.weights is not None:
+        if kind == "prediction" and weights is None and result.design.needs_new_weights:
             raise FitlineError(
                 "The fit is weighted, so a prediction interval needs the new rows' weights (1/variance): pass "
                 'weights= (--weights), or ask for kind="confidence" (--interval confidence).'
@@ -90,23 +105,23 @@ class Intervals(Predictions):
         self._kind, self._level, self._limits = kind, level, result.fitted_range()
         self._weights, self.rows_at_a_time = weights, rows_at_a_time(len(self.COLUMNS))
 
+    def reading(self, source: Source) -> Reading:
+        return self._result.new_rows(
+            source, self._weights, weighted=self._kind == "prediction", refuses_unseen=self._refuses_unseen
+        )
+
     def fill(self, rows: Rows, out: Array, first: int) -> None:
-        own, inverse = out[:, first : first + rows.n_rows], self._inverse_link
+        own, scale = out[:, first : first + rows.n_rows], self._scale
         predictor, stderr = self._result.predictor_and_stderr(rows)
-        own[0] = predictor if inverse is None else inverse(predictor)
+        own[0] = scale.value(predictor)
         if self._kind == "prediction":
-            weights = rows.new_weights(self._weights)
-            own[1], own[2] = self._result.prediction_bounds(predictor, stderr, weights, self._level)
-        elif inverse is None:
-            own[1], own[2] = predictor - self._reach * stderr, predictor + self._reach * stderr
+            ends = self._result.prediction_bounds(
+                predictor, stderr, rows.new_weights(self._weights), self._level
+            )
+            own[1], own[2] = scale.observed(predictor, *ends)
         else:
-            ends = inverse(predictor - self._reach * stderr), inverse(predictor + self._reach * stderr)
-            own[1], own[2] = np.minimum(*ends), np.maximum(*ends)
-        beyond = np.zeros(rows.n_rows, bool)
-        for variable, (least, most) in zip(rows.variables, self._limits.T, strict=False):
-            values = as_floats(variable)
-            beyond |= (values < least) | (values > most)
-        own[3] = beyond
+            own[1], own[2] = scale.bounds(predictor, self._reach * stderr)
+        own[3] = rows.beyond(self._limits)
         self._blank(rows, own[:3])
 
     def named(self, out: Array) -> dict[str, Array]:

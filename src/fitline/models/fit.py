@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias, Unpack
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, Self, TypeAlias, Unpack
 
-from fitline.errors import Unsupported
+import numpy as np
+
+from fitline.errors import FitlineError, Unsupported, checked_flag
 from fitline.estimators.result import IntervalKind, Result
+from fitline.formula.names import NameIndex
 from fitline.inference.prediction import Intervals, Predictions, predict_few
+from fitline.inference.scales import Scale, ScaleName
 from fitline.kernels.vector import Array
 from fitline.models import given_rows, new_rows
 from fitline.moments.rows import Rows
@@ -40,6 +46,18 @@ _HABITS = {
 }
 
 # Each method imports what it needs, so that a plain fit does not wait for polars, matplotlib or Jinja.
+
+
+class Coefficient(NamedTuple):
+    """One term's figures. The interval is of 95%."""
+
+    name: str
+    coef: float
+    stderr: float
+    t: float
+    p: float
+    lower: float
+    upper: float
 
 
 class Fit:
@@ -81,21 +99,45 @@ class Fit:
 
     def table(self, level: float = 0.95) -> pl.DataFrame:
         """A row for each term: `name`, `coef`, `stderr`, `t`, `p`, and the interval `lower` to `upper`."""
-        import polars as pl
-
-        return pl.DataFrame(self.result.table_columns(level))
+        return _table(self.result.table_columns(level))
 
     def conf_int(self, level: float = 0.95) -> Array:
         """A row (lower, upper) for each coefficient."""
         return self.result.conf_int(level)
 
-    def predict(self, new: Any, **options: Unpack[ReadOptions]) -> Array:
-        """One value for each row of `new`: a table, matched by name, or an array, matched by position."""
+    def __getitem__(self, name: str) -> Coefficient:
+        """One term's row of `table()`, as in `m["educ"].coef`."""
+        if not isinstance(name, str):
+            raise FitlineError(f'A term is chosen by its name, as in m["x"], not by {name!r}.')
+        place = self.result.names.index(NameIndex(self.result.names, "coefficient").match(name))
+        _, *columns = self.result.table_columns(0.95).values()
+        return Coefficient(self.result.names[place], *(float(column[place]) for column in columns[:6]))
+
+    __iter__ = None
+
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        scale: ScaleName = "response",
+        unseen: Literal["raise", "nan"] = "raise",
+        **options: Unpack[ReadOptions],
+    ) -> Array:
+        """One value for each row of `new`: a table, matched by name, or an array, matched by position.
+
+        `scale="original"` gives the mean of a transformed response in its column's own units, and "link" gives
+        the linear predictor. `unseen="nan"` gives NaN for a level that was not fitted, which is otherwise refused.
+        """
         result = self.result
-        if not options and (values := predict_few(result, new)) is not None:
+        if new is None:
+            raise FitlineError(
+                "predict needs the rows to predict for. For the fit's own rows, call fitted()."
+            )
+        is_plain = not options and scale == "response" and unseen == "raise"
+        if is_plain and (values := predict_few(result, new)) is not None:
             return values
         source = new_rows.predictors_of(result.design, result.named, new, **options)
-        return Predictions(result).of(source)[0]  # type: ignore[no-any-return]
+        return Predictions(result, scale, unseen).of(source)[0]  # type: ignore[no-any-return]
 
     def predict_interval(
         self,
@@ -104,20 +146,92 @@ class Fit:
         kind: IntervalKind | None = None,
         level: float = 0.95,
         weights: Any = None,
+        scale: ScaleName = "response",
+        unseen: Literal["raise", "nan"] = "raise",
         **options: Unpack[ReadOptions],
     ) -> Frame:
         """A table of `fit`, `lower`, `upper` and `extrapolated`, with a row for each row of `new`.
 
         `kind` is "prediction", for a new observation, or "confidence", for the mean. The default is the first,
         where the model has it. A weighted fit's prediction interval needs the new rows' `weights`, as values or
-        as a column's name.
+        as a column's name, unless the fit's were an expression. `scale` and `unseen` are as for `predict`.
         """
         result = self.result
         source = new_rows.predictors_of(result.design, result.named, new, **options)
         if weights is not None and not isinstance(weights, str):
             source, weights = with_columns(source, {"(weights)": weights}), "(weights)"
-        intervals = Intervals(result, kind or result.interval_kinds[0], level, weights)
+        intervals = Intervals(result, kind or result.interval_kinds[0], level, weights, scale, unseen)
         return source.table(intervals.named(intervals.of(source)), per_row=True)
+
+    def fitted(self, data: Any = None, *, scale: ScaleName = "response") -> Array:
+        """The prediction for each of the fit's own rows; NaN for one that was dropped."""
+        predictions = Predictions(self.result, scale)
+
+        def fill(rows: Rows, out: Array, first: int) -> None:
+            predictions.fill(rows, out, first)
+            out[0, first : first + rows.n_rows][~rows.reweighted(np.ones(rows.n_rows)).used()] = np.nan
+
+        rows = given_rows.rows_of(self.result, data, weighted=False)
+        return rows.per_row(1, fill, predictions.rows_at_a_time)[0]  # type: ignore[no-any-return]
+
+    def estimate(self, expression: str | Sequence[str], *, level: float = 0.95) -> pl.DataFrame:
+        """A function of the coefficients, such as "a + a:g[b]" or "-x / (2 * x^2)", with its interval.
+
+        Give a list for several. One that is not linear gets its error by the delta method.
+        """
+        from fitline.inference.estimates import estimate
+
+        return _table(estimate(self.result, expression, level))
+
+    def effects(
+        self,
+        by: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        scale: ScaleName = "response",
+        level: float = 0.95,
+        data: Any = None,
+    ) -> pl.DataFrame:
+        """Each predictor's average effect: a slope through all its terms, or a level against the baseline.
+
+        Args:
+            by: A column, within each of whose values the rows are averaged.
+            at: Values to give some predictors in every row, as in {"age": [30, 50]}.
+            scale: As for `predict`.
+            level: The coverage of the intervals.
+            data: Rows to average over in place of the fit's own.
+        """
+        from fitline.inference.effects import effects
+
+        result = self.result
+        return _table(
+            effects(
+                result, given_rows.rows_of(result, data, weighted=False), by, at, Scale(result, scale), level
+            )
+        )
+
+    def means(
+        self,
+        factor: str | Sequence[str],
+        pairwise: bool = False,
+        *,
+        at: Mapping[str, Any] | None = None,
+        scale: ScaleName = "response",
+        level: float = 0.95,
+        data: Any = None,
+    ) -> pl.DataFrame:
+        """The mean at each level of a factor, with other factors weighted equally and numbers at their means.
+
+        Give a list of factors for each of their combinations. `pairwise` gives the differences instead, with
+        Tukey's intervals and p-values. The other options are those of `effects`.
+        """
+        from fitline.inference.means import means
+
+        result, pairwise = self.result, checked_flag("pairwise", pairwise)
+        rows = partial(given_rows.rows_of, result, data, weighted=False)
+        return _table(
+            means(result, rows, factor, pairwise=pairwise, at=at, scale=Scale(result, scale), level=level)
+        )
 
     def residuals(self, data: Any = None) -> Array:
         """The response less the fitted value, for each row given; NaN for one with a missing value."""
@@ -143,26 +257,22 @@ class Fit:
         return check(self.result, given_rows.own_rows(self.result, data) or self.result.rows())
 
     def test(self, hypothesis: str) -> HypothesisTest:
-        """A Wald test of linear equations in the coefficients, such as "a = b, c = 0"."""
+        """A Wald test of linear equations in the coefficients, such as "a = b, c = 0", or of a whole term."""
         from fitline.inference.hypotheses import test
 
         return test(self.result, hypothesis)
 
     def anova(self, type: Literal[1, 2] = 1) -> pl.DataFrame:
         """A test of each term: after the earlier ones (type 1), or after all that do not contain it (2)."""
-        import polars as pl
-
         from fitline.inference.anova import anova
 
-        return pl.DataFrame(anova(self.result, type))
+        return _table(anova(self.result, type))
 
     def vif(self) -> pl.DataFrame:
         """How many times larger each term's variance is for the other terms being there."""
-        import polars as pl
-
         from fitline.inference.diagnostics import vif
 
-        return pl.DataFrame(vif(self.result))
+        return _table(vif(self.result))
 
     def calibrate(
         self,
@@ -248,6 +358,22 @@ class Fit:
         marks = PlotOptions(at=given_rows.points(result, at), **options)
         write_report(result, given_rows.own_rows(result, data), path, marks)
 
+    def to_sql(self) -> str:
+        """The prediction as one SQL expression in the predictors' columns. It is NULL where there is none."""
+        from fitline.formula.export.sql import to_sql
+
+        return to_sql(self.result.prediction_tree())
+
+    def to_excel(self, cells: Mapping[str, str] | Iterable[str] | None = None) -> str:
+        """The prediction as one spreadsheet formula. It is #N/A where there is none.
+
+        `cells` says where each predictor is, as in `{"area": "B2"}`, or lists the sheet's header, for row 2. By
+        default the predictors are in A2, B2 and so on, in the formula's order.
+        """
+        from fitline.formula.export.excel import cells_of, to_excel
+
+        return to_excel(self.result.prediction_tree(), cells_of(self.result.design.plan.input_columns, cells))
+
     def update(self, *args: Any, **options: Any) -> Fit:
         raise Unsupported(
             f"A {self.result.kind} fit needs all its rows at once, so it cannot be updated. Fit again."
@@ -277,6 +403,12 @@ class Fit:
         from fitline.show.html import summary_html
 
         return summary_html(self.result)
+
+
+def _table(columns: dict[str, Any]) -> pl.DataFrame:
+    import polars as pl
+
+    return pl.DataFrame(columns, strict=False)
 
 
 def _unpickled(kind: type[Fit], document: dict[str, Any]) -> Fit:

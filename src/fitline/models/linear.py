@@ -13,7 +13,9 @@ from fitline.estimators.linear import LinearResult
 from fitline.models import given_rows, new_rows
 from fitline.models.fit import Fit
 from fitline.moments import merging
+from fitline.moments.learning import require_same_statistics
 from fitline.moments.summary import Moments
+from fitline.moments.where import selected_again
 from fitline.sources import ReadOptions
 
 if TYPE_CHECKING:
@@ -75,18 +77,25 @@ class LinearFit(Fit):
         *,
         weights: Any = None,
         counts: Any = None,
+        where: Any = None,
         **options: Unpack[ReadOptions],
     ) -> LinearFit:
-        """The fit of the rows so far and these too: a table, or predictors and `y`."""
+        """The fit of the rows so far and these too: a table, or predictors and `y`.
+
+        The fit's own condition selects among them, unless `where` gives another; True takes them all.
+        """
         result, design = _mergeable(self, "updated"), self.result.design
         source = new_rows.rows_of(design, result.named, more, y, **options)
         for option, name, values in (("weights", design.weights, weights), ("counts", design.counts, counts)):
             if name is None and values is not None:
                 raise FitlineError(f"The fit has no {option}, so the new rows cannot have any.")
+            if option == "weights" and design.weight_rule and values is not None:
+                raise FitlineError(f"The fit works out its weights, as {name}, so the new rows take none.")
             if name is not None and values is not None:
                 source = new_rows.with_column(source, name, values)
             elif name == f"({option})":
                 raise FitlineError(f"The fit has {option}, so the new rows need {option}= too.")
+        source = selected_again(source, design, where)
         return _continued(result, least_squares.extended(result.data, source, design))
 
 
@@ -103,6 +112,7 @@ def merge(fits: Iterable[LinearFit]) -> LinearFit:
             raise FitlineError(
                 f"Only fits of one model can be merged, not {_model_of(first)} and {_model_of(result)}."
             )
+        require_same_statistics(first.design.plan, result.design.plan)
     design = new_rows.pooled_design([result.design for result in results])
     return _continued(
         first, reduce(merging.merge, (replace(result.data, design=design) for result in results))
@@ -131,5 +141,6 @@ def _model_of(result: LinearResult) -> str:
     parts += [f"{factor.name!r} as categories" for factor in design.plan.factors]
     parts += [f"{name!r} as dates" for name, kind in design.kind_of.items() if kind == "date"]
     parts += [option for option in ("weights", "counts") if getattr(design, option) is not None]
+    parts += [f"weights={design.weight_rule.source}"] if design.weight_rule else []
     parts += [f"ridge={result.asked_ridge!r}"] if result.ridge else []
     return " with ".join(parts)

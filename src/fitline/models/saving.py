@@ -15,6 +15,7 @@ import numpy as np
 from fitline.errors import FitlineError, ModelFileError
 from fitline.estimators.covariance import Covariance
 from fitline.estimators.result import Result, finite_or_null
+from fitline.estimators.smearing import Smearing
 from fitline.fields import Fields
 from fitline.moments.saved import design_document, read_design
 from fitline.output import path_text, whole_file
@@ -68,6 +69,8 @@ def to_document(result: Result) -> dict[str, Any]:
         "named": result.named,
         "coefficients": dict(zip(result.names, map(finite_or_null, result.coef.tolist()), strict=True)),
         "covariance": result.robust and _covariance_document(result.robust),
+        "smearing": result.smearing
+        and {name: finite_or_null(v) for name, v in result.smearing._asdict().items()},
         **result.document(),
     }
 
@@ -86,6 +89,11 @@ def from_document(document: Any) -> Result:
         result = model.from_document(fields, read_design(fields))
         _require_same_coefficients(result, fields)
     result.named = fields.get("named", bool)
+    if version > 1 and fields.has("smearing"):
+        part = fields.part("smearing")
+        result.saved_smearing = Smearing(
+            part.number_or("shift", math.nan), abs(part.number_or("variance", math.nan))
+        )
     if not fields.has("covariance"):
         return result
     fields.require(result.classical is not None, "covariance", "be null for a fit with no standard errors")

@@ -55,14 +55,17 @@ def floats_in(batch: Batch, name: str) -> Array:
     return np.append(as_floats(levels), np.nan).take(column.codes)
 
 
-def raw_values(expression: Expression, batch: Batch) -> Array:
-    """With NaN or infinity wherever the arithmetic gives them."""
-
+def has_level_in(batch: Batch) -> Callable[[str, str], Array]:
     def has_level(name: str, level: str) -> Array:
         column = labels_in(batch, name)
         return np.array([*(str(own) == level for own in column.levels), np.nan]).take(column.codes)
 
-    return expression.evaluate(lambda name: floats_in(batch, name), has_level)
+    return has_level
+
+
+def raw_values(expression: Expression, batch: Batch) -> Array:
+    """With NaN or infinity wherever the arithmetic gives them."""
+    return expression.evaluate(lambda name: floats_in(batch, name), has_level_in(batch))
 
 
 def values_of(expression: Expression, batch: Batch, refuses_rows: bool = True) -> Array:

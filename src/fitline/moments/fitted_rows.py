@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ from fitline.moments.merging import merge
 from fitline.moments.reading import Reading
 from fitline.moments.rows import Rows
 from fitline.moments.summary import Moments, same_rows
-from fitline.sources import Source
+from fitline.sources import Role, Source
 
 T = TypeVar("T")
 
@@ -26,11 +26,12 @@ class FittedRows:
     moments: Moments
     checked: bool
     weighted: bool = True  # whether to read the weights, counts and clusters
+    also: Mapping[str, Role] | None = None  # other columns to read
 
     def reading(self) -> Reading:
         design = self.moments.design if self.weighted or self.checked else self.moments.design.formula_only
         allowed = None if self.checked else self.moments.selection.levels
-        return Reading.of(self.source, design, self.moments.levels, allowed=allowed)
+        return Reading.of(self.source, design, self.moments.levels, allowed=allowed, also=self.also)
 
     def fold(self, measure: Callable[[Rows], T], join: Callable[[T, T], T], most: int | None = None) -> T:
         """As `Reading.fold`."""

@@ -155,7 +155,7 @@ class LogisticResult(GlmResult):
         return self._auc.error
 
     def detached(self) -> Self:
-        return replace(self, held=None, saved_auc=self._auc)
+        return replace(super().detached(), saved_auc=self._auc)
 
     def odds_ratios(self, level: float = 0.95) -> pl.DataFrame:
         """A row for each term: `name`, `odds_ratio`, `lower` and `upper`."""

@@ -16,6 +16,7 @@ from fitline.estimators.glm.irls import TOLERANCE
 from fitline.estimators.influence import Influence, PlottedRows, cooks_distance, one_minus_leverage
 from fitline.estimators.scores import LeastSquaresScores, Scores
 from fitline.estimators.solved import SolvedResult
+from fitline.formula.export.tree import Tree, inverse_link
 from fitline.kernels.vector import Array
 from fitline.moments.rows import Rows, as_floats
 from fitline.moments.solution import scaled_up
@@ -58,6 +59,9 @@ class GlmResult(SolvedResult):
     @property
     def inverse_link(self) -> Callable[[Array], Array]:
         return self.converged.model.link.inverse
+
+    def prediction_tree(self) -> Tree:
+        return inverse_link(self.converged.model.link.name, super().prediction_tree())
 
     def link_slope(self, predictor: Array) -> Array:
         return self.converged.model.link.derivative(predictor)  # type: ignore[no-any-return]

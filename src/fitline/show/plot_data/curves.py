@@ -63,7 +63,7 @@ class Curves:
     def of(fit: Result) -> Curves | None:
         plan = fit.design.plan
         columns = {column for variable in plan.variables for column in variable.columns}
-        if len(plan.factors) > 1 or any(factor.expression.columns[0] in columns for factor in plan.factors):
+        if len(plan.factors) > 1 or any(columns.intersection(f.expression.columns) for f in plan.factors):
             return None
         if len(plan.variables) == 1:
             return Curves(fit, plan.variables[0])
@@ -120,7 +120,7 @@ class Curves:
         columns: dict[str, Column] = dict.fromkeys(design.plan.predictor_columns, given)
         for factor in design.plan.factors:
             codes = np.broadcast_to(groups, n_rows).astype(np.int32)
-            columns[factor.expression.columns[0]] = Labels(codes, self.levels)
+            columns[factor.key] = Labels(codes, self.levels)
         rows = prepare(design, Batch(columns, n_rows), self.fit.data.levels, response=False)
         return replace(rows, variables=[Numbers(positions), rows.variables[-1]]) if is_variable else rows
 
