@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -12,16 +12,18 @@ from fitline.errors import DataError
 from fitline.kernels.products import EXACT, ROUGH
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
-from fitline.moments.merging import merge
+from fitline.moments.merging import in_basis, merge
 from fitline.moments.reading import Reading
 from fitline.moments.rows import Rows
-from fitline.moments.summary import Moments, summarise
+from fitline.moments.summary import Moments, Tally, summarise
 from fitline.sources import Batch
 
 T = TypeVar("T")
 
 # A piece is sorted into folds while it is in the cache. With fewer values, the calls would cost more than the work.
 VALUES_AT_A_TIME = 1 << 22
+# A variance below this share of the mean square that it was taken from is rounding error.
+ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Folds:
         draws = _mixed(runs + _mixed(np.array([self.seed % 2**64], np.uint64))) % np.uint64(self.count)
         folds = np.arange(2 * self.count, dtype=np.min_scalar_type(2 * self.count)) % self.count
         rotations = np.lib.stride_tricks.sliding_window_view(folds, self.count)
-        return rotations[draws].ravel()[skipped : skipped + stop - start]  # type: ignore[no-any-return]
+        return rotations[draws].ravel()[skipped : skipped + stop - start]
 
 
 def _mixed(counters: Array) -> Array:
@@ -55,7 +57,7 @@ def _mixed(counters: Array) -> Array:
     bits = (counters + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    return bits ^ (bits >> np.uint64(31))  # type: ignore[no-any-return]
 
 
 def by_fold(
@@ -68,32 +70,64 @@ def by_fold(
         return list(map(merge, earlier, later))
 
     def summarise_batch(batch: Batch, first_row: int) -> list[T]:
+        def summarise_fold(fold: int, places: Array) -> T:
+            return recipe.fold(
+                _take(batch, places), lambda rows, _: summarise(rows, fold), merge, len(places)
+            )
+
         def summarise_piece(start: int, stop: int) -> list[T]:
             numbers = folds.of_rows(first_row + start, first_row + stop)
             ends = np.bincount(numbers, minlength=folds.count).cumsum()
             places = np.split(start + np.argsort(numbers, kind="stable"), ends[:-1])
-            return [summarise(recipe.rows(_take(batch, own)), fold) for fold, own in enumerate(places)]
+            return list(map(summarise_fold, range(folds.count), places))
 
+        if folds.count == 1:
+            return [recipe.fold(batch, lambda rows, _: summarise(rows, 0), merge, None)]
         most = max(VALUES_AT_A_TIME // width, 16 * folds.count * width)
         return fold_range(
             batch.n_rows, summarise_piece, merge_each, fewest=most // 8, most=most, threaded=batch.threaded
         )
 
-    first_row, total = 0, None
-    for batch in reading.source.batches(reading.wanted):
-        found = summarise_batch(batch, first_row)
-        total = found if total is None else merge_each(total, found)
-        first_row += batch.n_rows
-    assert total is not None
-    return total
+    return reading.source.fold_numbered(reading.wanted, summarise_batch, merge_each)
 
 
 def _take(batch: Batch, rows: Array) -> Batch:
     columns = {name: column.take(rows) for name, column in batch.columns.items()}
-    return Batch(columns, len(rows), lambda row: batch.locate(int(rows[row])), False, batch.notes)
+    return replace(
+        batch,
+        columns=columns,
+        n_rows=len(rows),
+        locate=lambda row: batch.locate(int(rows[row])),
+        threaded=False,
+    )
 
 
 def moments_by_fold(reading: Reading, folds: Folds, *, rough: bool = False) -> list[Moments]:
     """Each has its own levels and centring, which `merge` reconciles. `rough` sums in plain float64."""
     effort = ROUGH if rough else EXACT
     return by_fold(reading, folds, lambda rows, _: summarise(rows, effort=effort), merge)
+
+
+def aligned_sums(parts: list[Moments], total: Moments) -> Array:
+    """Each part's `sums_with_constant`, with the levels, centring and scaling of their total."""
+    # A merge with no rows brings only levels.
+    nothing, size = replace(total, tally=Tally(0, 0, 0, 0.0)), len(total.selection.names) + 2
+    sums = np.zeros((len(parts), size, size))
+    for own, part in zip(sums, parts, strict=True):
+        if part.tally.n_rows:
+            own[:] = sums_with_constant(in_basis(merge(nothing, part), total.basis), total)
+    return sums
+
+
+def sums_with_constant(moments: Moments, like: Moments | None = None) -> Array:
+    """In float64, the scaled sums of products of the constant, the shifted columns of the model, and the response."""
+    columns = np.append(0, (like or moments).selection.columns[0])
+    return moments.sums[0][np.ix_(columns, columns)]  # type: ignore[no-any-return]
+
+
+def means_and_covariances(sums: Array) -> tuple[Array, Array]:
+    """From `sums_with_constant`, with divisor n. A column that varies only by rounding gets zeros."""
+    means, products = sums[0, 1:] / sums[0, 0], sums[1:, 1:] / sums[0, 0]
+    covariances = products - np.outer(means, means)
+    varies = covariances.diagonal() > ROUNDING * products.diagonal()
+    return means, covariances * np.outer(varies, varies)
