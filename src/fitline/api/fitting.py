@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from fitline.api.model_frame import model_frame
 from fitline.api.short import short_fit
@@ -16,7 +16,7 @@ from fitline.inference import comparison
 from fitline.inference.hypotheses import HypothesisTest
 from fitline.inference.robust import Sandwich
 from fitline.models.fit import Fit
-from fitline.models.kinds import LogisticFit
+from fitline.models.kinds import LogisticFit, fit_of
 from fitline.models.linear import LinearFit
 from fitline.moments.design import Design
 from fitline.options import FitOptions
@@ -47,7 +47,12 @@ def fit(x: Any, y: Any = None, *, data: Any = None, **options: Any) -> LinearFit
         if asked.cov is not None and short.source is not None:
             short = Sandwich(asked.cov, asked.lags).applied(short, short.source)
         return LinearFit(short)
-    return LinearFit(fitted(linear, *model_frame(x, y, data, asked), asked))
+    source, design = model_frame(x, y, data, asked, takes=["parts"])
+    if design.plan.has_parts:
+        from fitline.inference.panel import panel
+
+        return cast("LinearFit", fit_of(fitted(panel, source, design, asked)))
+    return LinearFit(fitted(linear, source, design, asked))
 
 
 @with_options
@@ -95,4 +100,4 @@ def fitted(
     result.held, result.named = source if source.rereadable else None, source.named
     if warnings := " ".join(result.warnings()):
         warn(warnings)
-    return sandwich.applied(result, source) if sandwich else result
+    return sandwich.applied(result, source) if sandwich and not result.robust else result

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from fitline.fields import Fields
 from fitline.kernels.vector import Array
 
 # The rounding error of a robust variance: against the largest one, and against the classical one.
@@ -63,6 +65,24 @@ class Covariance:
         if variances[0] <= max(SINGULAR * variances[-1], self.floor):
             return math.nan
         return float(((turned.T @ values) ** 2 / variances).sum())
+
+    def document(self) -> dict[str, Any]:
+        """Of a robust covariance."""
+        matrix = self.matrix.tolist() if isinstance(self.matrix, np.ndarray) else None
+        return {
+            "label": self.label,
+            "df": self.df,
+            "lags": self.lags,
+            "notes": list(self.notes),
+            "spread": matrix,
+        }
+
+    @staticmethod
+    def read(fields: Fields, size: int) -> Covariance:
+        matrix = fields.numbers("spread", (size, size)) if fields.has("spread") else math.nan
+        lags = fields.count("lags") if fields.has("lags") else None
+        label = fields.choice("label", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
+        return Covariance(label, matrix, fields.count("df"), fields.texts("notes"), lags)
 
     def _is_unseen(self, loadings: Array) -> Array | bool:
         if self.blind is None:

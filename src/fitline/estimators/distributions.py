@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
@@ -36,3 +37,30 @@ def critical_t(level: float, df: float) -> float:
         raise FitlineError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
     tail = (1 - level) / 2
     return -float(special.ndtri(tail) if math.isinf(df) else special.stdtrit(df, tail))
+
+
+@dataclass(frozen=True)
+class HypothesisTest:
+    """An F test, or a chi-squared test where `df_resid` is infinite."""
+
+    hypothesis: str
+    statistic: float
+    df: int
+    df_resid: float
+    p: float
+
+    @staticmethod
+    def of(hypothesis: str, chi_squared: float, df: int, df_resid: float) -> HypothesisTest:
+        f = chi_squared / df if df else math.nan
+        return HypothesisTest(
+            hypothesis, chi_squared if math.isinf(df_resid) else f, df, df_resid, f_p(f, df, df_resid)
+        )
+
+    @property
+    def f(self) -> float:
+        return self.statistic / self.df if math.isinf(self.df_resid) else self.statistic
+
+    def __str__(self) -> str:
+        name = f"χ²({self.df})" if math.isinf(self.df_resid) else f"F({self.df}, {self.df_resid:g})"
+        p = "p < 1e-300" if self.p < 1e-300 else f"p = {self.p:.4g}"
+        return f"{self.hypothesis}: {name} = {self.statistic:.5g}, {p}"

@@ -52,46 +52,14 @@ def require_least_squares(result: Result, what: str) -> LinearResult:
 
 
 @dataclass(eq=False)
-class LinearResult(SolvedResult):
-    MODEL = "linear"
-    STATISTICS = ("r2", "r2_adj", "sigma", "sse", "mse", "f", "f_p", "ridge", "degree_trials")
-
-    degree_trials: tuple[DegreeTrial, ...] = ()
-
-    @property
-    def kind(self) -> str:
-        return "ridge" if self.ridge else "least-squares"
-
-    @property
-    def asked_ridge(self) -> Penalty:
-        return self.solution.asked if isinstance(self.solution, RidgeSolution) else 0.0
-
-    def refitted(self, source: Source, design: Design) -> Result:
-        return LinearResult(least_squares(source, design, self.asked_ridge))
+class SquaresResult(SolvedResult):
+    """The statistics of any fit that leaves a sum of squared residuals."""
 
     @cached_property
     def classical(self) -> Covariance | None:
         if isinstance(self.solution, RidgeSolution):
             return None
         return Covariance("classical", _ratio(self.solution.scaled_sse, self.df_resid), self.df_resid)
-
-    @property
-    def stderr(self) -> Array:
-        """The solve's own, which keep its digits, unless they are robust."""
-        return (
-            super().stderr
-            if self.robust or isinstance(self.solution, RidgeSolution)
-            else self.solution.stderr
-        )
-
-    @cached_property
-    def t(self) -> Array:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            ratios = self.coef / self.stderr
-        ratios[self.solution.zero_but_for_rounding] = np.nan
-        if not self.solution.centred_lengths[-1]:
-            ratios[np.isinf(ratios)] = np.nan
-        return read_only(ratios)
 
     @property
     def sse(self) -> float:
@@ -115,7 +83,7 @@ class LinearResult(SolvedResult):
 
     @property
     def df_model(self) -> int:
-        return self.solution.rank - self.design.plan.intercept
+        return self.solution.rank - self.solution.moments.design.plan.intercept
 
     @property
     def r2(self) -> float:
@@ -125,21 +93,12 @@ class LinearResult(SolvedResult):
     @property
     def r2_adj(self) -> float:
         unexplained = _ratio(self.solution.scaled_sse, self._scaled_total)
-        return 1 - unexplained * _ratio(self.n - self.design.plan.intercept, self.df_resid)
-
-    @property
-    def r(self) -> float:
-        """The correlation of the one predictor with the response; uncentred if there is no intercept."""
-        if (count := len(self.coef) - self.design.plan.intercept) != 1:
-            raise needs_one_predictor("r", count)
-        solution = self.solution.unpenalised if isinstance(self.solution, RidgeSolution) else self.solution
-        r2 = _ratio(solution.scaled_explained, solution.scaled_explained + solution.scaled_sse)
-        return math.copysign(math.sqrt(r2), self.slope)
+        return 1 - unexplained * _ratio(self.n - self.solution.moments.design.plan.intercept, self.df_resid)
 
     @property
     def f(self) -> float:
         """The F statistic for all terms but the intercept, by the fit's own covariance."""
-        solution, first = self.solution, int(self.design.plan.intercept)
+        solution, first = self.solution, int(self.solution.moments.design.plan.intercept)
         if self.ridge or not (self.df_model and self.df_resid > 0 and self._scaled_total):
             return math.nan
         if self.robust:
@@ -161,7 +120,7 @@ class LinearResult(SolvedResult):
         if not self.solution.scaled_sse:
             return math.inf
         log_mse = math.log(self.solution.scaled_sse / self.n) + self.solution.residual_exponent * math.log(4)
-        return (self.data.tally.log_weights - self.n * (math.log(math.tau) + 1 + log_mse)) / 2
+        return (self.solution.moments.tally.log_weights - self.n * (math.log(math.tau) + 1 + log_mse)) / 2
 
     @property
     def n_parameters(self) -> float:
@@ -185,12 +144,6 @@ class LinearResult(SolvedResult):
         """Subtracted in double-double, so that a small residual of a large response keeps its digits."""
         return filled(self._residual, rows, out)
 
-    def influence(self) -> Influence:
-        # An exact fit's residuals are only rounding, which has no standard size.
-        return LeastSquaresInfluence(
-            self.solution, math.nan if self.is_exact else self.sigma, self.not_estimable
-        )
-
     @property
     def interval_kinds(self) -> tuple[IntervalKind, ...]:
         return ("prediction", "confidence")
@@ -205,6 +158,66 @@ class LinearResult(SolvedResult):
     @property
     def is_exact(self) -> bool:
         return self.solution.is_exact
+
+    def own_notes(self) -> Iterator[str]:
+        yield from super().own_notes()
+        if (weights := self.design.weights) is not None:
+            yield (
+                f"The fit is weighted by {spoken(weights)}, taken as 1/variance up to a common factor. For rows "
+                "that stand for several observations, use counts=."
+            )
+
+
+@dataclass(eq=False)
+class LinearResult(SquaresResult):
+    MODEL = "linear"
+    STATISTICS = ("r2", "r2_adj", "sigma", "sse", "mse", "f", "f_p", "ridge", "degree_trials")
+
+    degree_trials: tuple[DegreeTrial, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return "ridge" if self.ridge else "least-squares"
+
+    @property
+    def asked_ridge(self) -> Penalty:
+        return self.solution.asked if isinstance(self.solution, RidgeSolution) else 0.0
+
+    def refitted(self, source: Source, design: Design) -> Result:
+        return LinearResult(least_squares(source, design, self.asked_ridge))
+
+    @property
+    def stderr(self) -> Array:
+        """The solve's own, which keep its digits, unless they are robust."""
+        return (
+            super().stderr
+            if self.robust or isinstance(self.solution, RidgeSolution)
+            else self.solution.stderr
+        )
+
+    @cached_property
+    def t(self) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = self.coef / self.stderr
+        ratios[self.solution.zero_but_for_rounding] = np.nan
+        if not self.solution.centred_lengths[-1]:
+            ratios[np.isinf(ratios)] = np.nan
+        return read_only(ratios)
+
+    @property
+    def r(self) -> float:
+        """The correlation of the one predictor with the response; uncentred if there is no intercept."""
+        if (count := len(self.coef) - self.design.plan.intercept) != 1:
+            raise needs_one_predictor("r", count)
+        solution = self.solution.unpenalised if isinstance(self.solution, RidgeSolution) else self.solution
+        r2 = _ratio(solution.scaled_explained, solution.scaled_explained + solution.scaled_sse)
+        return math.copysign(math.sqrt(r2), self.slope)
+
+    def influence(self) -> Influence:
+        # An exact fit's residuals are only rounding, which has no standard size.
+        return LeastSquaresInfluence(
+            self.solution, math.nan if self.is_exact else self.sigma, self.not_estimable
+        )
 
     @property
     def shown_coef(self) -> Array:
@@ -235,11 +248,6 @@ class LinearResult(SolvedResult):
 
     def own_notes(self) -> Iterator[str]:
         yield from super().own_notes()
-        if (weights := self.design.weights) is not None:
-            yield (
-                f"The fit is weighted by {spoken(weights)}, taken as 1/variance up to a common factor. For rows "
-                "that stand for several observations, use counts=."
-            )
         if not self.design.plan.intercept:
             yield "There is no intercept, so R² is uncentred and cannot be compared with that of a fit with one."
         yield from self._accuracy_notes()

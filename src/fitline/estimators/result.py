@@ -419,6 +419,11 @@ class Result(ABC):
         """The fitted equation after its "=", if that is not a sum of terms."""
         return None
 
+    @property
+    def unlisted_terms(self) -> list[str]:
+        """What the fitted equation adds to its terms, such as absorbed effects."""
+        return []
+
     def statistics(self) -> dict[str, Any]:
         names = ("formula", "n", "n_dropped", "df_resid", "loglik", "aic", "bic", "digits", *self.STATISTICS)
         return {name: getattr(self, name) for name in names}

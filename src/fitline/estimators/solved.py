@@ -78,10 +78,10 @@ class SolvedResult(Result):
 
     def with_robust(self, robust: Covariance) -> Self:
         """A factor that is also the clusters has one cluster to each level, which shows no variance."""
-        plan, clusters = self.design.plan, self.design.clusters
+        plan, clusters = self.solution.moments.design.plan, self.design.clusters
         own = [
             column
-            for column, term in enumerate(self.terms if len(clusters) == 1 else ())
+            for column, term in enumerate(self.solution.selection.terms if len(clusters) == 1 else ())
             if len(term.factors) == 1
             and not term.powers
             and plan.factors[term.factors[0][0]].expression.column in clusters

@@ -26,6 +26,8 @@ def compare(small: Result, large: Result) -> HypothesisTest:
     covariance = large.required_covariance("A comparison")
     if small.kind != large.kind or small.design.response != large.design.response:
         raise FitlineError("Only fits of the same kind, to the same response, can be compared.")
+    if set(map(frozenset, small.design.plan.absorbed)) != set(map(frozenset, large.design.plan.absorbed)):
+        raise FitlineError("Only fits that absorb the same effects can be compared.")
     if small.n != large.n:
         raise FitlineError(
             f"The fits are on different rows ({small.n:,} and {large.n:,}). Drop the rows with missing values "

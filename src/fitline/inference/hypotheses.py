@@ -2,44 +2,14 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
-
 import numpy as np
 
 from fitline.errors import FitlineError
-from fitline.estimators.distributions import f_p
+from fitline.estimators.distributions import HypothesisTest as HypothesisTest
 from fitline.estimators.result import Result
 from fitline.formula import parse_hypothesis
 from fitline.kernels.vector import Array
 from fitline.moments.levels import listed
-
-
-@dataclass(frozen=True)
-class HypothesisTest:
-    """An F test, or a chi-squared test where `df_resid` is infinite."""
-
-    hypothesis: str
-    statistic: float
-    df: int
-    df_resid: float
-    p: float
-
-    @staticmethod
-    def of(hypothesis: str, chi_squared: float, df: int, df_resid: float) -> HypothesisTest:
-        f = chi_squared / df if df else math.nan
-        return HypothesisTest(
-            hypothesis, chi_squared if math.isinf(df_resid) else f, df, df_resid, f_p(f, df, df_resid)
-        )
-
-    @property
-    def f(self) -> float:
-        return self.statistic / self.df if math.isinf(self.df_resid) else self.statistic
-
-    def __str__(self) -> str:
-        name = f"χ²({self.df})" if math.isinf(self.df_resid) else f"F({self.df}, {self.df_resid:g})"
-        p = "p < 1e-300" if self.p < 1e-300 else f"p = {self.p:.4g}"
-        return f"{self.hypothesis}: {name} = {self.statistic:.5g}, {p}"
 
 
 def test(result: Result, hypothesis: str) -> HypothesisTest:

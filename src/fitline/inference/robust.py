@@ -12,9 +12,9 @@ from fitline.errors import DataError, FitlineError
 from fitline.estimators.covariance import Covariance, rounding_floor
 from fitline.estimators.result import Result
 from fitline.estimators.scores import Scores
-from fitline.inference.clusters import cluster_keys
 from fitline.kernels.keyed import KeyedSums
 from fitline.kernels.vector import Array
+from fitline.moments.clusters import cluster_keys
 from fitline.moments.design import Design
 from fitline.moments.levels import listed
 from fitline.moments.reading import Reading, require_rereadable
@@ -43,15 +43,22 @@ class Sandwich:
 
     def applied(self, result: R, source: Source) -> R:
         """The result with these errors. `source` has its rows."""
+        return self.applied_by(result, result.scores(), Reading.of(source, result.design, result.data.levels))
+
+    def covariance(self, result: Result, scores: Scores, reading: Reading) -> Covariance:
         if not result.df_resid:
-            return result.with_robust(Covariance(self.kind, math.nan, 0))
-        reading = Reading.of(source, result.design, result.data.levels)
+            return Covariance(self.kind, math.nan, 0)
         if self.kind == "cluster":
-            found = _clustered(result, reading)
-        elif self.kind == "HAC":
-            found = _newey_west(result, reading, self.lags)
-        else:
-            found = _heteroscedastic(result, reading, self.kind)
+            return _clustered(result, scores, reading)
+        if self.kind == "HAC":
+            return _newey_west(result, scores, reading, self.lags)
+        return _heteroscedastic(result, scores, reading, self.kind)
+
+    def applied_by(self, result: R, scores: Scores, reading: Reading) -> R:
+        """As `applied`, for a model whose scores come from other rows than those that it predicts."""
+        found = self.covariance(result, scores, reading)
+        if not result.df_resid:
+            return result.with_robust(found)
         robust = result.with_robust(found)
         if not (is_unknown := np.isnan(robust.stderr) & np.isfinite(robust.coef)).any():
             return robust
@@ -69,9 +76,9 @@ def _unknown_errors(names: list[str], kind: str) -> str:
     )
 
 
-def _heteroscedastic(result: Result, reading: Reading, kind: str) -> Covariance:
+def _heteroscedastic(result: Result, scores: Scores, reading: Reading, kind: str) -> Covariance:
     """White (1980); MacKinnon and White (1985)."""
-    meat, n_exact = result.scores().meat(reading, {"HC2": 1, "HC3": 2}.get(kind, 0))
+    meat, n_exact = scores.meat(reading, {"HC2": 1, "HC3": 2}.get(kind, 0))
     if kind == "HC1":
         meat *= result.n / result.df_resid
     notes = [f"Standard errors are robust to unequal variance ({kind})."]
@@ -90,9 +97,9 @@ def _used(scores: Scores, rows: Rows) -> tuple[Array, Array, Array | slice]:
     return directions[:, chosen], rows.counted(factors)[chosen], chosen
 
 
-def _clustered(result: Result, reading: Reading) -> Covariance:
+def _clustered(result: Result, scores: Scores, reading: Reading) -> Covariance:
     """Liang and Zeger (1986); two ways by Cameron, Gelbach and Miller (2011)."""
-    plan, names, scores = result.design.plan, result.design.clusters, result.scores()
+    plan, names = result.data.design.plan, result.design.clusters
 
     def sum_by_cluster(rows: Rows) -> list[KeyedSums]:
         directions, factors, used = _used(scores, rows)
@@ -142,9 +149,9 @@ class _Stretch(NamedTuple):
     tail: Array
 
 
-def _newey_west(result: Result, reading: Reading, lags: int | None) -> Covariance:
+def _newey_west(result: Result, scores: Scores, reading: Reading, lags: int | None) -> Covariance:
     """Newey and West (1987), with their 1994 rule for the lags."""
-    n, scores = result.n, result.scores()
+    n = result.n
     reach = int(4 * (n / 100) ** (2 / 9)) if lags is None else int(lags)
     if reach >= n:
         raise FitlineError(f"lags is {reach:,}, but it must be less than the {n:,} rows.")

@@ -19,8 +19,18 @@ class LogisticFit(Fit):
     auc: float
 
 
+class TwoStageFit(Fit):
+    """A fit with instruments."""
+
+    def first_stage(self, term: str | None = None) -> Fit:
+        """The fit of an endogenous term to the instruments and the exogenous terms. Name it if there are several."""
+        return Fit(self.first_stage_of(term))
+
+
 def fit_of(result: Result) -> Fit:
-    return {"linear": LinearFit, "logistic": LogisticFit}.get(result.MODEL, Fit)(result)
+    return {"linear": LinearFit, "logistic": LogisticFit, "two-stage": TwoStageFit}.get(result.MODEL, Fit)(
+        result
+    )
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -26,6 +26,8 @@ MAX_BYTES = 1 << 30
 # For each `Result.MODEL`, its module under `estimators` and its class. A module is imported only when needed.
 MODELS = {
     "linear": ("linear", "LinearResult"),
+    "panel": ("panel_results", "PanelResult"),
+    "two-stage": ("panel_results", "TwoStageResult"),
     "logistic": ("glm.logistic", "LogisticResult"),
 }
 
@@ -61,6 +63,7 @@ def load(path: str | os.PathLike[str]) -> Result:
 
 
 def to_document(result: Result) -> dict[str, Any]:
+    smearing = result.smearing
     return {
         "format": "fitline",
         "version": VERSION,
@@ -68,9 +71,8 @@ def to_document(result: Result) -> dict[str, Any]:
         **design_document(result.design),
         "named": result.named,
         "coefficients": dict(zip(result.names, map(finite_or_null, result.coef.tolist()), strict=True)),
-        "covariance": result.robust and _covariance_document(result.robust),
-        "smearing": result.smearing
-        and {name: finite_or_null(v) for name, v in result.smearing._asdict().items()},
+        "covariance": result.robust and result.robust.document(),
+        "smearing": smearing and {name: finite_or_null(value) for name, value in smearing._asdict().items()},
         **result.document(),
     }
 
@@ -97,13 +99,15 @@ def from_document(document: Any) -> Result:
     if not fields.has("covariance"):
         return result
     fields.require(result.classical is not None, "covariance", "be null for a fit with no standard errors")
-    return result.with_robust(_read_covariance(fields.part("covariance"), len(result.loadings)))
+    return result.with_robust(Covariance.read(fields.part("covariance"), len(result.loadings)))
 
 
 def _require_same_coefficients(result: Result, fields: Fields) -> None:
     """The coefficients are saved for people to read, and working them out again shows up a damaged file."""
     stored, coef = fields.part("coefficients"), result.coef
-    agree = list(fields.get("coefficients", dict)) == result.names and not np.isnan(coef).all()
+    agree = list(fields.get("coefficients", dict)) == result.names and (
+        result.design.plan.absorbed or not np.isnan(coef).all()
+    )
     if agree:
         expected = [stored.number(name) if stored.has(name) else math.nan for name in result.names]
         leeway = max(1e-9, 10.0 ** (1 - result.digits)) * np.fmax(np.abs(coef), result.stderr)
@@ -111,21 +115,3 @@ def _require_same_coefficients(result: Result, fields: Fields) -> None:
             not (np.abs(coef - expected) > leeway).any() and (np.isnan(expected) == ~np.isfinite(coef)).all()
         )
     fields.require(agree, "coefficients", "follow from the moments, so the file has been edited or damaged")
-
-
-def _covariance_document(robust: Covariance) -> dict[str, Any]:
-    matrix = robust.matrix.tolist() if isinstance(robust.matrix, np.ndarray) else None
-    return {
-        "label": robust.label,
-        "df": robust.df,
-        "lags": robust.lags,
-        "notes": list(robust.notes),
-        "spread": matrix,
-    }
-
-
-def _read_covariance(fields: Fields, size: int) -> Covariance:
-    matrix = fields.numbers("spread", (size, size)) if fields.has("spread") else math.nan
-    lags = fields.count("lags") if fields.has("lags") else None
-    label = fields.choice("label", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
-    return Covariance(label, matrix, fields.count("df"), fields.texts("notes"), lags)

@@ -80,7 +80,7 @@ def select(
     terms = tuple(term for term, _ in cells)
     # As in R, the cells of `a:b` have no baseline unless another term or `base=` gives them one.
     stated = {f for term in plan.terms for f, contrast in term.factors if contrast or len(term.factors) == 1}
-    stated |= {f for f, factor in enumerate(plan.factors) if factor.base is not None}
+    stated |= {f for f, factor in enumerate(plan.factors) if factor.base is not None or plan.absorbed}
     n_baselines = tuple(sum(f in stated and place == orders[f][0] for f, place in cell) for _, cell in cells)
     return Selection(names, terms, ordered, np.array([columns]), steps, rounding, n_baselines)
 

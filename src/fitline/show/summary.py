@@ -47,7 +47,7 @@ def equation(fit: Result) -> str:
         is_intercept = place == 0 and fit.design.plan.intercept
         right += sign + number(abs(coef), digits) + ("" if is_intercept else f" {name}")
     more = f" + ... ({len(terms) - TERMS_IN_EQUATION:,} more terms)" if len(terms) > TERMS_IN_EQUATION else ""
-    return f"{left} = {right}{more}"
+    return f"{left} = {' + '.join(filter(None, [right + more, *fit.unlisted_terms]))}"
 
 
 def term_table(fit: Result, level: float = 0.95) -> list[list[str]]:
