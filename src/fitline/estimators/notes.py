@@ -49,9 +49,17 @@ def data_notes(design: Design, n_dropped: int, levels: FittedLevels) -> Iterator
         yield f"Each row stands for as many observations as {spoken(design.counts)} says, and n is their total."
 
 
+def weighting_notes(design: Design) -> Iterator[str]:
+    if design.weights is not None:
+        yield (
+            f"The fit is weighted by {spoken(design.weights)}, taken as 1/variance up to a common factor. For rows "
+            "that stand for several observations, use counts=."
+        )
+
+
 def spoken(column: str) -> str:
     """A column of weights or counts, which has no name of the user's if it was given as values."""
-    return f"the {column[1:-1]} array" if column in ("(weights)", "(counts)") else repr(column)
+    return f"the {column[1:-1]} array" if column in ("(weights)", "(sigma)", "(counts)") else repr(column)
 
 
 def level_warnings(design: Design, fitted: FittedLevels) -> Iterator[str]:

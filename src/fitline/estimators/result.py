@@ -310,6 +310,14 @@ class Result(ABC):
         """The same fit, but with coefficients for these collinear columns in place of others, where it can be."""
         return self
 
+    def extra_df(self, smaller: Self) -> int | None:
+        """How many parameters this fit adds to one that is nested in it. None if their terms' names tell."""
+        return None
+
+    def profile_int(self, level: float) -> Array:
+        """As `conf_int`, from the likelihood itself."""
+        raise self.unsupported("A profile interval")
+
     def nested_statistic(self, smaller: Self) -> float | None:
         """The chi-squared statistic for what this fit adds to a smaller one. None asks for a Wald test."""
         return None

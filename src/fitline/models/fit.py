@@ -17,6 +17,7 @@ from fitline.inference.scales import Scale, ScaleName
 from fitline.kernels.vector import Array
 from fitline.models import given_rows, new_rows
 from fitline.moments.rows import Rows
+from fitline.options import one_of
 from fitline.sources import ReadOptions, with_columns
 
 if TYPE_CHECKING:
@@ -101,9 +102,10 @@ class Fit:
         """A row for each term: `name`, `coef`, `stderr`, `t`, `p`, and the interval `lower` to `upper`."""
         return _table(self.result.table_columns(level))
 
-    def conf_int(self, level: float = 0.95) -> Array:
-        """A row (lower, upper) for each coefficient."""
-        return self.result.conf_int(level)
+    def conf_int(self, level: float = 0.95, *, method: Literal["wald", "profile"] = "wald") -> Array:
+        """A row (lower, upper) for each coefficient. A curve also has profile intervals, which may be lopsided."""
+        is_profile = one_of("wald", "profile")("method", method) == "profile"
+        return self.result.profile_int(level) if is_profile else self.result.conf_int(level)
 
     def __getitem__(self, name: str) -> Coefficient:
         """One term's row of `table()`, as in `m["educ"].coef`."""

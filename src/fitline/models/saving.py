@@ -25,6 +25,7 @@ MAX_BYTES = 1 << 30
 
 # For each `Result.MODEL`, its module under `estimators` and its class. A module is imported only when needed.
 MODELS = {
+    "curve": ("curve.result", "CurveResult"),
     "linear": ("linear", "LinearResult"),
     "panel": ("panel_results", "PanelResult"),
     "two-stage": ("panel_results", "TwoStageResult"),
