@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, Self, TypeAlias, Unpack
 
 import numpy as np
@@ -417,3 +418,8 @@ def _unpickled(kind: type[Fit], document: dict[str, Any]) -> Fit:
     from fitline.models.saving import from_document
 
     return kind(from_document(document))
+
+
+# A property is five times as quick as `__getattr__`, which counts in a small fit.
+for _name in Fit.__annotations__.keys() - {"result"}:
+    setattr(Fit, _name, property(attrgetter(f"result.{_name}")))
