@@ -15,7 +15,8 @@ _TENS = 10 ** np.arange(19, dtype=np.uint64)
 def cluster_keys(columns: list[Column]) -> list[Array]:
     """A 64-bit key for each row's cluster, the same in any batch; for two columns, also one for their pairs."""
     keys = [_of_labels(column) if isinstance(column, Labels) else _of_numbers(column) for column in columns]
-    return keys if len(keys) == 1 else [*keys, _scrambled(_scrambled(keys[0]) + keys[1])]
+    # The constant keeps the pair (a, b) from the key of (b, a) where the second key is itself scrambled.
+    return keys if len(keys) == 1 else [*keys, _scrambled(_scrambled(keys[0] + _GOLDEN) + keys[1])]
 
 
 def _of_labels(column: Labels) -> Array:
