@@ -180,17 +180,17 @@ def _sum_block(tile: Tile, sums: Sums, block: _Block, counts: tuple[int, int, in
 
 @inlined
 def _sum_any_block(tile: Tile, sums: Sums, block: _Block, whole: bool, way: int) -> None:
-    # With few registers, nine double-double sums would spill to memory.
-    if not whole or not (has_many_registers() or way == ROUNDED):
-        for i in range(block.i, block.i + (3 if whole else 1)):
-            row = _Block(i, block.j, block.rows, block.later_address, block.later_stride)
-            _sum_block(tile, sums, row, (i - block.j + 1, 0, 0), way)
-    elif block.i == block.j:
+    if whole and block.i == block.j:
         # Told that the two are the same, the compiler loads each column once.
         diagonal = _Block(block.i, block.i, block.rows, block.later_address, block.later_stride)
         _sum_block(tile, sums, diagonal, (1, 2, 3), way)
-    else:
+    elif whole and (has_many_registers() or way == ROUNDED):
         _sum_block(tile, sums, block, (3, 3, 3), way)
+    else:
+        # With few registers nine double-double sums would spill to memory, so they go three at a time.
+        for i in range(block.i, block.i + (3 if whole else 1)):
+            row = _Block(i, block.j, block.rows, block.later_address, block.later_stride)
+            _sum_block(tile, sums, row, (i - block.j + 1, 0, 0), way)
 
 
 def _sum_by_columns(tile: Tile, sums: Sums, count: int, start: int, rows: int, effort: int) -> None:

@@ -11,7 +11,7 @@ Everything here is written for a `Real`: on floats it solves one problem, and on
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from fitline.kernels import double
 from fitline.kernels import program as layout
 from fitline.kernels.double import Double
 from fitline.kernels.jit import Kernel, helper, inlined
-from fitline.kernels.matrices import SECONDS_PER_PRODUCT, SIGN, SOURCE, STEP_FIELDS, TARGET, VARIABLE
+from fitline.kernels.matrices import MOST_PRODUCTS, seconds_to_add, step_at
 from fitline.kernels.vector import (
     Array,
     Pointer,
@@ -44,6 +44,8 @@ COMBINING = 4.0 * double.ROUNDING
 NOTHING = 1e-26
 # The error of a residualised column formed in triple-double from exact columns, with plain floats as weights.
 EXACT_COMBINING = 2.0**-145
+# Rows at the end of the workspace, for the six numbers that one call leaves to the next.
+CARRIED_ROWS = 6
 
 # The first rows of the workspace, each with a value per column. The square matrices follow.
 COEF, STDERR, UNIT_STDERR, PIVOT, NORM, CENTRED, RAW_NORM, NOISE, SLACK, INVERSE, INVERSE_LOW = range(11)
@@ -73,6 +75,19 @@ class Problem(NamedTuple):
     shifts: Pointer  # per variable, of the same type as `work`
     rounding: Pointer  # per column, floats: the unit roundoff of its raw values, then of its shifted values
     forming: float  # the error of the response's residual, relative to the columns that it combines
+
+
+class Totals(NamedTuple):
+    """What the elimination adds up over the columns."""
+
+    rank: Real
+    unclear: Real  # infinite if the sums cannot tell whether a column is collinear
+    summing: Real  # the relative error that the sums' rounding gives the pivots
+    combining: Real  # the square of the factor by which the columns cancel
+
+
+# The SSE, the explained sum of squares, the rank, and a bound on the relative error, which may be infinite.
+Outcome: TypeAlias = tuple[Real, Real, Real, Real]
 
 
 @inlined
@@ -106,6 +121,14 @@ def _add_row(
 
 
 @inlined
+def _carry_sizes(problem: Problem, sizes: Pointer, of_coefficients: bool) -> None:
+    """From bounds on the shifted columns, or on their coefficients, to bounds for the raw ones."""
+    for index in range(problem.n_steps):
+        variable, target, source, _ = step_at(problem.steps, problem.n_steps, index, of_coefficients)
+        sizes[target] += abs(problem.shifts[variable]) * sizes[source]
+
+
+@inlined
 def measure(problem: Problem) -> Double:
     """Take the columns' sizes from their plain sums, and give the total sum of squares."""
     size, zero = problem.size, zero_of(problem.work)
@@ -119,13 +142,11 @@ def measure(problem: Problem) -> Double:
             column_sum = _entry(problem, SUMS, 0, j)
             mean = double.multiply(column_sum, per_weight)
             squares = double.add(squares, double.loose_product(double.negated(mean), column_sum))
-        slack = row_of(problem, SLACK)[j]
-        varies = squares[0] > 4.0 * slack * slack
+        bound = row_of(problem, SLACK)[j]
+        varies = squares[0] > 4.0 * bound * bound
         squares = select(varies, squares[0], zero), select(varies, squares[1], zero)
         row_of(problem, CENTRED)[j] = squares[0]
-    for index in range(problem.n_steps):
-        step = at(problem.steps, index * STEP_FIELDS)
-        raw_norm[step[TARGET]] += abs(problem.shifts[step[VARIABLE]]) * raw_norm[step[SOURCE]]
+    _carry_sizes(problem, raw_norm, False)
     for j in range(size):
         row_of(problem, NOISE)[j] = problem.rounding[j] * raw_norm[j] + problem.rounding[size + j] * norm[j]
     return squares
@@ -164,12 +185,11 @@ def _unshift(problem: Problem, source: int, j: int) -> None:
     for k in range(problem.size):
         high[k], low[k] = _entry(problem, source, j, k) if k < j else (zero, zero)
     high[j] = zero + 1.0
-    for index in range(problem.n_steps - 1, -1, -1):
-        step = at(problem.steps, index * STEP_FIELDS)
-        shift = problem.shifts[step[VARIABLE]] * float(step[SIGN])
-        if step[TARGET] <= j and any_lane(shift != zero):
-            value = high[step[TARGET]], low[step[TARGET]]
-            double.add_into(high, low, step[SOURCE], double.loose_product((shift, zero), value))
+    for index in range(problem.n_steps):
+        variable, to, of, sign = step_at(problem.steps, problem.n_steps, index, True)
+        if of <= j and any_lane(problem.shifts[variable] != zero):
+            shift = problem.shifts[variable] * sign, zero
+            double.add_into(high, low, to, double.loose_product(shift, (high[of], low[of])))
     for k in range(j):
         stray = (row_of(problem, PIVOT)[k] == zero) & (high[k] != zero)
         if any_lane(stray):
@@ -179,26 +199,21 @@ def _unshift(problem: Problem, source: int, j: int) -> None:
 
 
 @inlined
-def solve_in_place(problem: Problem, squares: Double, n_rows: Real, n: Real) -> tuple[Real, Real, Real, Real]:
-    """Fill COEF, STDERR and PIVOT, which is 0 for a collinear column, given the result of `measure`.
-
-    `n_rows` caps the rank, and `n` counts the observations. Gives the SSE, the explained sum of squares, the
-    rank, and a bound on the relative error, which is infinite if it is unclear whether a column is collinear.
-    """
+def _eliminate(problem: Problem, totals: Totals, n_rows: Real, start: int, stop: int) -> Totals:
+    """Orthogonalise the columns from `start` to `stop`, and decide which of them are collinear."""
     size, zero = problem.size, zero_of(problem.work)
-    last, source = size - 1, COMBINED if problem.refined else SUMS
-    pivots, slack, unit = row_of(problem, PIVOT), row_of(problem, SLACK), row_of(problem, UNIT_STDERR)
-    for j in range(size):
-        slack[j] = sqrt(slack[j] * slack[j] + size * double.ROUNDING * matrix_row(problem, SUMS, j)[j])
+    source = COMBINED if problem.refined else SUMS
+    pivots, bounds, unit = row_of(problem, PIVOT), row_of(problem, SLACK), row_of(problem, UNIT_STDERR)
+    rank, unclear, summing, combining = totals
+    for j in range(start, stop):
+        bounds[j] = sqrt(bounds[j] * bounds[j] + size * double.ROUNDING * matrix_row(problem, SUMS, j)[j])
         unit[j] = zero
-    rank = unclear = summing = combining = sum_error = reach = zero
-    for j in range(size):
         _orthogonalise(problem, j)
         _unshift(problem, source, j)
+        if j == size - 1:
+            break
         pivot = _entry(problem, SUMS, j, j)
         sum_error, reach = _weighted_size(problem, SUMS, j, SLACK), _weighted_size(problem, source, j, NORM)
-        if j == last:
-            break
         least = larger(4.0 * _weighted_size(problem, source, j, NOISE), NOTHING * reach)
         least = larger(least * least, COLLINEAR * COLLINEAR * row_of(problem, CENTRED)[j])
         doubt = sum_error * sum_error
@@ -214,7 +229,15 @@ def solve_in_place(problem: Problem, squares: Double, n_rows: Real, n: Real) -> 
         raw = matrix_row(problem, RAW, j)
         for k in range(j + 1):
             unit[k] = unit[k] + raw[k] * inverse[0] * raw[k]
+    return Totals(rank, unclear, summing, combining)
 
+
+@inlined
+def _conclude(problem: Problem, totals: Totals, squares: Double, n_rows: Real, n: Real) -> Outcome:
+    last, zero, pivots = problem.size - 1, zero_of(problem.work), row_of(problem, PIVOT)
+    rank, unclear, summing, combining = totals
+    sum_error = _weighted_size(problem, SUMS, last, SLACK)
+    reach = _weighted_size(problem, COMBINED if problem.refined else SUMS, last, NORM)
     sse = _entry(problem, SUMS, last, last)
     residual = sqrt(larger(sse[0], zero))
     blur = problem.forming * reach
@@ -230,15 +253,24 @@ def solve_in_place(problem: Problem, squares: Double, n_rows: Real, n: Real) -> 
 
 
 @inlined
+def solve_in_place(problem: Problem, squares: Double, n_rows: Real, n: Real) -> Outcome:
+    """Fill COEF, STDERR and PIVOT, which is 0 for a collinear column, given the result of `measure`.
+
+    `n_rows` caps the rank, and `n` counts the observations.
+    """
+    zero = zero_of(problem.work)
+    totals = _eliminate(problem, Totals(zero, zero, zero, zero), n_rows, 0, problem.size)
+    return _conclude(problem, totals, squares, n_rows, n)
+
+
+@inlined
 def _bound_unshifting(problem: Problem) -> None:
     """Start each coefficient's error from that of holding it, and moving it to the raw columns."""
     last, errors = problem.size - 1, row_of(problem, COEF_ERROR)
     for j in range(last):
         errors[j] = COMBINING * abs(matrix_row(problem, COMBINED, last)[j])
     errors[last] = zero_of(problem.work) + COMBINING
-    for index in range(problem.n_steps - 1, -1, -1):
-        step = at(problem.steps, index * STEP_FIELDS)
-        errors[step[SOURCE]] += abs(problem.shifts[step[VARIABLE]]) * errors[step[TARGET]]
+    _carry_sizes(problem, errors, True)
 
 
 @inlined
@@ -270,39 +302,55 @@ def _report(problem: Problem, df: Real, coef_error: Real, residual_error: Real) 
 
 
 @helper
-def _select_columns(problem: Problem, sums: Pointer, slack: Pointer, width: int, columns: Pointer) -> None:
+def _select_columns(problem: Problem, sums: Pointer, bounds: Pointer, width: int, columns: Pointer) -> None:
     for i in range(problem.size):
-        row_of(problem, SLACK)[i] = slack[columns[i]]
+        row_of(problem, SLACK)[i] = bounds[columns[i]]
         for part in range(2):
             row, source = matrix_row(problem, SUMS + part, i), at(sums, (part * width + columns[i]) * width)
             for j in range(i, problem.size):
                 row[j] = source[columns[j]]
 
 
+# The arguments are many because Numba takes longer over a named tuple than a small fit takes to solve.
 def solve_into(
     work: Array,
     sums: Array,
-    slack: Array,
+    error_bounds: Array,
     basis: Array,
-    columns: Array,
+    places: Array,
     steps: Array,
     rounding: Array,
     intercept: bool,
     n_rows: float,
     n: float,
     forming: float,
-) -> tuple[float, float, float, float]:
-    size, chosen = columns.shape[1], pointer(columns)
-    shifts = at(pointer(basis), layout.SHIFT * basis.shape[1])
-    refined = columns.shape[0] > 1
+    start: int,
+    count: int,
+) -> Outcome:
+    """Go on with `count` columns from `start`. Only the call that reaches the last has an outcome."""
+    size, chosen, width = places.shape[1], pointer(places), error_bounds.size
     problem = Problem(
-        pointer(work), size, intercept, refined, pointer(steps), steps.shape[0], shifts, pointer(rounding), forming
-    )  # fmt: skip
-    _select_columns(problem, pointer(sums), pointer(slack), slack.size, chosen)
-    squares = measure(problem)
-    if refined:
-        _select_columns(problem, pointer(sums), pointer(slack), slack.size, at(chosen, size))
-    return solve_in_place(problem, squares, n_rows, n)
+        work=pointer(work),
+        size=size,
+        intercept=intercept,
+        refined=places.shape[0] > 1,
+        steps=pointer(steps),
+        n_steps=steps.shape[0],
+        shifts=at(pointer(basis), layout.SHIFT * basis.shape[1]),
+        rounding=pointer(rounding),
+        forming=forming,
+    )
+    carried, stop = row_of(problem, work_rows(size, problem.refined)), min(start + count, size)
+    if start == 0:
+        _select_columns(problem, pointer(sums), pointer(error_bounds), width, chosen)
+        carried[4], carried[5] = measure(problem)
+        if problem.refined:
+            _select_columns(problem, pointer(sums), pointer(error_bounds), width, at(chosen, size))
+    totals = _eliminate(problem, Totals(carried[0], carried[1], carried[2], carried[3]), n_rows, start, stop)
+    if stop == size:
+        return _conclude(problem, totals, (carried[4], carried[5]), n_rows, n)
+    carried[0], carried[1], carried[2], carried[3] = totals
+    return math.nan, math.nan, math.nan, math.nan
 
 
 _SOLVE_INTO = Kernel(solve_into)
@@ -310,7 +358,7 @@ _SOLVE_INTO = Kernel(solve_into)
 
 def solve(
     sums: Array,
-    slack: Array,
+    error_bounds: Array,
     basis: Array,
     columns: Columns,
     *,
@@ -318,21 +366,24 @@ def solve(
     n: float,
     combined: Array | None = None,
     exact_columns: bool = False,
-) -> tuple[Array, float, float, float, float]:
-    """Gives the workspace, and what `solve_in_place` does.
+) -> tuple[Array, Outcome]:
+    """Gives the workspace, filled as by `solve_in_place`, and the outcome.
 
     `combined` is a double-double unit lower triangle: combinations of the columns that were summed too.
     `exact_columns` says that the columns held no rounding when those were formed.
     """
     places, steps, rounding, intercept = columns
     size = places.shape[1]
-    work = np.zeros((work_rows(size, combined is not None), size))
+    work = np.zeros((work_rows(size, combined is not None) + CARRIED_ROWS, size))
     forming = COMBINING
     if combined is not None:
         forming = EXACT_COMBINING if exact_columns and not combined[1].any() else COMBINING
         work[VECTOR_ROWS + COMBINED * size :][: 2 * size] = combined.reshape(2 * size, size)
-    run = _SOLVE_INTO.pick(SECONDS_PER_PRODUCT * size * (size * (size / 3 + 4) + len(steps)))
-    sse, explained, rank, error = run(
-        work, sums, slack, basis, places, steps, rounding, intercept, n_rows, n, forming
-    )
-    return work, sse, explained, rank, error
+    run = _SOLVE_INTO.compiled or _SOLVE_INTO.pick(seconds_to_add(size * (size + 4), size / 2))
+    start, count = 0, 1 + MOST_PRODUCTS // (size * size)
+    while start < size:
+        outcome = run(
+            work, sums, error_bounds, basis, places, steps, rounding, intercept, n_rows, n, forming, start, count
+        )  # fmt: skip
+        start += count
+    return work, outcome

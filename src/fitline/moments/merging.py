@@ -30,15 +30,15 @@ def merge(earlier: Moments, later: Moments) -> Moments:
     larger, smaller = (in_basis(_with_levels(side, levels), basis) for side in (larger, smaller))
     if refinement := larger.refinement or smaller.refinement:
         larger, smaller = _refined_like(larger, refinement), _refined_like(smaller, refinement)
-    sums, slack = added(larger.sums, larger.slack, smaller.sums, smaller.slack)
+    sums, bounds = added(larger.sums, larger.slack, smaller.sums, smaller.slack)
     roundoff = tuple(map(max, larger.roundoff, smaller.roundoff))
-    return Moments(design, levels, basis, sums, slack, tally, roundoff, refinement)
+    return Moments(design, levels, basis, sums, bounds, tally, roundoff, refinement)
 
 
-def added(sums: Array, slack: Array, more_sums: Array, more_slack: Array) -> tuple[Array, Array]:
+def added(sums: Array, bounds: Array, more_sums: Array, more_bounds: Array) -> tuple[Array, Array]:
     sums = matrices.added(sums, more_sums)
     return sums, np.sqrt(
-        slack * slack + more_slack * more_slack + double.ROUNDING * np.abs(sums[0].diagonal())
+        bounds * bounds + more_bounds * more_bounds + double.ROUNDING * np.abs(sums[0].diagonal())
     )
 
 
@@ -49,8 +49,8 @@ def penalised(moments: Moments, penalties: Array) -> Moments:
     extra = np.zeros_like(moments.sums)
     moved, _ = matrices.rebased(diagonal, np.zeros(len(columns)), moments.selection.steps, shifts)
     extra[:, columns[:, None], columns] = moved
-    sums, slack = added(moments.sums, moments.slack, extra, np.zeros_like(moments.slack))
-    return replace(moments, sums=sums, slack=slack)
+    sums, bounds = added(moments.sums, moments.slack, extra, np.zeros_like(moments.slack))
+    return replace(moments, sums=sums, slack=bounds)
 
 
 def _same_columns(a: Moments, b: Moments) -> bool:
@@ -67,9 +67,9 @@ def _with_levels(moments: Moments, levels: tuple[Levels, ...]) -> Moments:
         level_places.append(np.array([place_of[str(value)] for value in own.values] or [0]))
     places = np.concatenate([np.arange(skip), skip + moments.layout.places_within(wider, level_places)])
     size = skip + wider.size
-    sums, slack = np.zeros((2, size, size)), np.zeros(size)
-    sums[:, places[:, None], places], slack[places] = moments.sums, moments.slack
-    return replace(moments, levels=levels, sums=sums, slack=slack)
+    sums, bounds = np.zeros((2, size, size)), np.zeros(size)
+    sums[:, places[:, None], places], bounds[places] = moments.sums, moments.slack
+    return replace(moments, levels=levels, sums=sums, slack=bounds)
 
 
 def _shared_basis(larger: Moments, smaller: Moments) -> Array:
@@ -89,7 +89,7 @@ def in_basis(moments: Moments, basis: Array) -> Moments:
     """The same rows' moments, had they been summed with these origins and exponents."""
     if (moments.basis[:SHIFT] == basis[:SHIFT]).all():
         return moments
-    layout, sums, slack, refinement = moments.layout, moments.sums, moments.slack, moments.refinement
+    layout, sums, bounds, refinement = moments.layout, moments.sums, moments.slack, moments.refinement
     change = layout.exponents(moments.basis) - layout.exponents(basis)
     shifts = np.ldexp(double.exact_sum(moments.basis[ORIGIN], -basis[ORIGIN]), -basis[EXPONENT].astype(int))
     if refinement:
@@ -102,11 +102,11 @@ def in_basis(moments: Moments, basis: Array) -> Moments:
         change = np.concatenate([of_targets, change])
     change += int(moments.basis[EXPONENT, 0] - basis[EXPONENT, 0])
     if change.any():
-        sums, slack = np.ldexp(sums, change[:, None] + change), np.ldexp(slack, change)
+        sums, bounds = np.ldexp(sums, change[:, None] + change), np.ldexp(bounds, change)
     steps = layout.steps.copy()
     steps[:, [matrices.TARGET, matrices.SOURCE]] += moments.n_refined
-    sums, slack = matrices.rebased(sums, slack, steps, shifts)
-    return replace(moments, basis=basis, sums=sums, slack=slack, refinement=refinement)
+    sums, bounds = matrices.rebased(sums, bounds, steps, shifts)
+    return replace(moments, basis=basis, sums=sums, slack=bounds, refinement=refinement)
 
 
 def _unshifted(combinations: Array, steps: Array, shifts: Array) -> Array:

@@ -61,7 +61,7 @@ class Solution:
             combined[:, targets] = moments.refinement.combinations
             # Products are rounded, and so are dates on their way to days.
             exact = moments.layout.program.degree == 1 and "date" not in moments.design.kinds
-        self._work, self.scaled_sse, self.scaled_explained, rank, self.error = kernel.solve(
+        self._work, (self.scaled_sse, self.scaled_explained, rank, self.error) = kernel.solve(
             moments.sums,
             moments.slack,
             moments.basis,
