@@ -12,6 +12,7 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.formula import Plan
+from fitline.formula.limits import MAX_TERMS
 from fitline.kernels import program
 from fitline.kernels.matrices import STEP_FIELDS
 from fitline.kernels.vector import Array
@@ -137,7 +138,8 @@ def layout_of(plan: Plan, n_levels: tuple[int, ...]) -> Layout:
         # A factor with no levels yet keeps one column, for its missing rows to point at.
         spans[block] = range(size, size + math.prod(max(n_levels[factor], 1) for factor in block.factors))
         size = spans[block].stop
-    if size > MAX_COLUMNS:
+    # A plan this wide is for a penalised fit, which works from the rows and never makes the sums.
+    if size > MAX_COLUMNS + (len(dense) if len(plan.variables) > MAX_TERMS else 0):
         raise _too_many_levels(
             plan, n_levels, max(sparse, key=lambda block: spans[block].stop - spans[block].start)
         )
