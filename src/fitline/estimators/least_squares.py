@@ -88,6 +88,8 @@ def refuse_unusable(moments: Moments) -> None:
                 f"No row can be used: {tally.n_dropped:,} have a missing value in one of "
                 f"{listed(list(design.roles))}. Fill those in, or leave out a column that is empty."
             )
+        if design.where is not None and not design.weight_columns:
+            raise DataError("No row meets the condition in where=.")
         raise DataError(
             "There are no rows to fit" + (" with a weight above zero." if design.weight_columns else ".")
         )
