@@ -7,7 +7,7 @@ import pytest
 from rational import assert_promise, design, exact_fit, fractions
 
 import fitline
-from fitline.kernels import matrices
+from fitline.kernels import matrices, solve
 from fitline.kernels.program import NEVER_SHIFT, input_table, write_program
 from fitline.kernels.sums import sum_products
 
@@ -23,25 +23,40 @@ def value(pair):
 
 @pytest.mark.parametrize("n", [1, 7, 8, 9, 256, 257, 1100])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_sums_are_within_their_slack(n, weighted):
+def test_sums_are_within_their_error_bounds(n, weighted):
     rng = np.random.default_rng(n)
     wide = rng.standard_cauchy(size=(n, 2))
     columns = [wide[:, 0], wide[::-1, 1], rng.integers(-(2**62), 2**62, n) >> 3, rng.random(n, "f4")]
     weights = [rng.uniform(0.1, 9, n)] * weighted
     program = write_program([NEVER_SHIFT] * 4, [], range(5), [], 5, 1)
-    sums, slack, _, kept, missing = sum_products(program, input_table(columns + weights), len(weights), n)
+    sums, bounds, _, kept, missing = sum_products(program, input_table(columns + weights), len(weights), n)
     assert (kept, missing) == (n, 0)
     exact = np.array([[Fraction(1)] * n, *map(fractions, columns)])
     products = (exact * fractions(weights[0]) if weighted else exact) @ exact.T
     for i, j in np.ndindex(5, 5):
-        assert abs(value(sums[:, i, j]) - products[i, j]) <= slack[i] * slack[j]
-    assert (slack**2 < 2e-26 * sums[0].diagonal()).all()
+        assert abs(value(sums[:, i, j]) - products[i, j]) <= bounds[i] * bounds[j]
+    assert (bounds**2 < 2e-26 * sums[0].diagonal()).all()
 
 
 def test_matrix_products_keep_30_digits():
     a, b = np.random.default_rng(0).uniform(1, 2, size=(2, 2, 19, 19)) * np.array([1, 1e-17])[:, None, None]
     exact = np.apply_along_axis(value, 0, a) @ np.apply_along_axis(value, 0, b)
     assert np.abs(np.apply_along_axis(value, 0, matrices.product(a, b)) / exact - 1).max() < 1e-30
+
+
+def test_a_solve_in_short_calls_is_the_same(monkeypatch):
+    x = np.random.default_rng(4).normal(size=(40, 8)) + 1000
+    x[:, 3] = 2 * x[:, 1]
+
+    def results():
+        with pytest.warns(match="x4"):
+            m = fitline.fit(x[:, :7], x[:, 7])
+        return [*m.coef, *m.stderr, m.digits, m.r2, *m.cov.ravel()]
+
+    whole = results()
+    for module in (solve, matrices):
+        monkeypatch.setattr(module, "MOST_PRODUCTS", 100)
+    np.testing.assert_array_equal(results(), whole)
 
 
 def test_a_refined_fit_with_levels_gaps_and_powers_and_its_predictions():
