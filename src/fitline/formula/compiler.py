@@ -221,6 +221,9 @@ class _Compiler:
         for own, other in ((left, right), (right, left)):
             if isinstance(other, String) and self._kind(own) == "text":
                 return self._level_comparison(own, node.sign, other)
+            if isinstance(other, Name) and self._is_unknown(other) and not self._is_unknown(own) and self._kind(own) == "text":
+                level = shown(enclose(other.name, '"'))
+                raise Mistake(f"There is no such column. A level goes in quotes: {level}.", other.at)
         text = f"{self._side(left, right)} {node.sign} {self._side(right, left)}"
         self.steps.append(Compare(node.sign))
         return text
@@ -260,6 +263,9 @@ class _Compiler:
                 return float(value)
         known = ", ".join(map(str, levels.values())) or "numbers"
         raise Mistake(f"This text is compared with values that are {known}.", node.at)
+
+    def _is_unknown(self, node: Node) -> bool:
+        return isinstance(node, Name) and not self._scope.alike(node.name)
 
     def _kind(self, node: Node) -> str | None:
         if isinstance(node, Name) and not is_constant(node, self._scope):
