@@ -25,7 +25,7 @@ from fitline.sources import Kind, Source, from_arrays, open_source, with_columns
 
 Extra: TypeAlias = Literal["offset", "parts", "wide"]
 
-_MAY_BE_RULES = ("(weights)", GIVEN)
+_MAY_BE_RULES = ("(weights)", "(sigma)", GIVEN)
 _SIGNS = re.compile(r"[-+*/^(\[`<>=!&|]|\b(?:not|and|or|in)\b", re.IGNORECASE)
 
 
@@ -93,14 +93,15 @@ def model_frame(
     design = shared_design(
         plan,
         tuple([types[name].kind for name in plan.columns]),
-        names.get("(weights)"),
+        names.get("(weights)") or names.get("(sigma)"),
         names.get("(counts)"),
         tuple([name for key, name in names.items() if key.startswith("(cluster")]),
         options.missing,
         schema=tuple(types.items()),
         # Arrays' columns have no names to give, and a matrix's are slow to search.
         incomplete=() if source.named else None,
-        weight_rule=rules.get("(weights)"),
+        weight_rule=rules.get("(weights)") or rules.get("(sigma)"),
+        has_sigma="(sigma)" in names,
         trials=names.get("(trials)"),
         where=rules.get(GIVEN),
     )
@@ -180,7 +181,8 @@ def _per_row_options(options: FitOptions) -> dict[str, Any]:
         cluster = list(from_arrays(cluster).columns.values())  # type: ignore[attr-defined]
     ways = cluster if _lists_columns(cluster) else [cluster]
     given = {
-        f"({name})": options.given.get(name) for name in ("weights", "counts", "exposure", "trials", "where")
+        f"({name})": options.given.get(name)
+        for name in ("weights", "sigma", "counts", "exposure", "trials", "where")
     }
     given |= {"(cluster)" if way == 1 else f"(cluster {way})": values for way, values in enumerate(ways, 1)}
     return {name: values for name, values in given.items() if values is not None}

@@ -15,6 +15,7 @@ from fitline.formula.expression import Expression, Step
 from fitline.formula.messages import Mistake, shown
 from fitline.formula.names import NUMBER, NameIndex, enclose, quote
 from fitline.formula.operations import CALENDAR, Compare, Connective, DatePart, HasLevel, Not, Unlearned
+from fitline.formula.shapes import SHAPES
 from fitline.formula.tree import (
     Call,
     Chain,
@@ -274,6 +275,10 @@ class _Compiler:
 
     def _call(self, call: Call) -> str:
         function, start = call.function, len(self.steps)
+        if function in SHAPES:
+            raise Mistake(
+                f"{function}() is a curve with parameters of its own. Use fit_curve (--curve).", call.at
+            )
         if function not in (*FUNCTIONS, *CALENDAR, "center", "scale"):
             raise Mistake(f"{function}() can only be a term, to the right of '~'.", call.at)
         argument = without_identity(only_argument(call))

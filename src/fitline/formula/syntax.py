@@ -26,6 +26,7 @@ from fitline.formula.limits import MAX_NESTING, MAX_REPEATED_TOKENS, check_lengt
 from fitline.formula.messages import Mistake, shown
 from fitline.formula.names import quote, unquote
 from fitline.formula.operations import CALENDAR, COMPARISONS
+from fitline.formula.shapes import SHAPES
 from fitline.formula.tokens import Token, tokenize
 from fitline.formula.tree import (
     Call,
@@ -291,7 +292,7 @@ class _Parser:
         return tuple(items)
 
     def _call(self, function: Token) -> Call:
-        if function.text not in _CALLS:
+        if function.text not in (*_CALLS, *SHAPES):
             raise Mistake(_why_unknown(function.text), function.at)
         arguments, options, n_mentioned = [], [], len(self._mentioned)
         while True:

@@ -31,6 +31,7 @@ class Design:
     notes: tuple[str, ...] = ()  # what the source had to say of its rows
     incomplete: tuple[str, ...] | None = None  # the columns seen to have missing values, if that is tracked
     weight_rule: Expression | None = None  # if `weights` is an expression, rather than a column's name
+    has_sigma: bool = False  # whether `weights` gives known standard deviations, rather than 1/variance
     trials: str | None = None
     where: Expression | None = None  # the source applies it; it is kept here for the rows of an update
     latest: Latest = ()  # the last dates in `time_column`
@@ -162,6 +163,7 @@ class Design:
             self,
             weights=None,
             weight_rule=None,
+            has_sigma=False,
             counts=None,
             clusters=(),
             missing="drop",

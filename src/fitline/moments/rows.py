@@ -82,7 +82,7 @@ class Rows:
             raise DataError(
                 f"The weight is {weights[row]:g} in {self.batch.locate(row)}; it must be above zero."
             )
-        return weights
+        return weights**-2.0 if column is None and self.design.has_sigma else weights
 
     def beyond(self, limits: Array) -> Array:
         """Which rows have a variable outside its limits, or a spline's argument outside its boundary knots."""
@@ -277,6 +277,20 @@ def _weights(design: Design, batch: Batch) -> Array | None:
         return None
     rule = design.weight_rule
     values = floats_in(batch, design.weights) if rule is None else values_of(rule, batch, design.refuses_rows)
+    if design.has_sigma:
+        with np.errstate(all="ignore"):
+            weights = 1 / (values * values)
+        wrong = (values <= 0) | (weights == 0) | (weights == np.inf)
+        if design.refuses_rows:
+            _unless(
+                wrong,
+                values,
+                design.weights,
+                "A standard deviation must be finite and above zero.",
+                design,
+                batch,
+            )
+        return np.where(wrong, np.inf, weights)
     return _unless(values < 0, values, design.weights, "Weights cannot be negative.", design, batch)
 
 

@@ -35,6 +35,7 @@ def design_document(design: Design) -> dict[str, Any]:
         "formula": design.plan.text,
         "columns": design.kind_of,
         "weights": design.weights,
+        "has_sigma": design.has_sigma,
         "counts": design.counts,
         "clusters": list(design.clusters),
         "weight_rule": design.weight_rule and design.weight_rule.source,
@@ -98,6 +99,7 @@ def read_design(fields: Fields) -> Design:
         trials=fields.optional("trials", str),
         where=phrase("where"),
         latest=joined((), tuple(map(int, fields.numbers("latest", (None,))))),
+        has_sigma=fields.get("has_sigma", bool),
         notes=fields.texts("notes"),
         incomplete=fields.texts("incomplete") if fields.has("incomplete") else None,
     )
