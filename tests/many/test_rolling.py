@@ -252,6 +252,11 @@ def test_uncompiled(jit_mode):
     assert_equals_refits(data, "y ~ x", fit_rolling("y ~ x", data, forecast=True, **options), **options)
 
 
+def test_a_transform_that_would_see_later_rows_is_refused():
+    with pytest.raises(fitline.FitlineError, match="later ones"):
+        fit_rolling("y ~ scale(x)", {"x": [1, 2, 4, 7], "y": [1, 3, 2, 5]}, window=3)
+
+
 def test_too_few_rows():
     asked = {"residual": True, "forecast": True, "half_life": "1d", "on": "time", "by": "stock"}
     assert fit_rolling("y ~ x", prices()[:0], **asked).shape == (0, 12)

@@ -103,6 +103,11 @@ def fit_rolling(x: Any, y: Any = None, *, data: Any = None, **options: Any) -> F
     asked = checked("fit_rolling", options)
     by, many = [] if asked.by is None else listed_keys(asked.by), has_many_responses(x, y, asked)
     frame = open_keyed(x, y, data, asked, by, many=many)
+    if learned := frame.design.plan.learned:
+        raise FitlineError(
+            f"{learned[0][0]} learns from all the rows, so each window would see later ones. "
+            "Write its numbers out, as in I(x - 50)."
+        )
     rolling = Rolling.of(asked, frame.clock)
     panel = Panel.read(frame.source, frame.design, frame.key_roles, frame.clock, frame.responses.columns)
     bounds = rolling.bounds(panel.rows.model, panel.timeline)

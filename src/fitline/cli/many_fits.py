@@ -15,6 +15,8 @@ def fit_many(verb: str, arguments: tuple[str, ...], options: dict[str, Any], fla
         options["responses"] = None if options["responses"] == "all" else options["responses"].split(",")
     if options.get("window") == "expanding":
         options["window"] = None
+    if "using" in options:
+        options["using"] = getattr(fitline, options["using"])
     if "by" in options:
         options["by"] = list(options["by"])
 

@@ -116,9 +116,13 @@ def _add_line_tile(
         x, y = high_of(tile, 1)[row], high_of(tile, 2)[row]
         left = select(entry == 7.0, y, select((entry == 4.0) | (entry == 6.0), x, 1.0))  # 1 1 1 1 x 1 x y
         right = select(entry > 4.0, y, select(entry > 2.0, x, select(entry == 1.0, faint[row], used[row])))
-        summary, high = _summary_for(table, places, row, n_places, spacing, LINE_WIDTH), left * right
-        added = double.add(chunk_of(summary, 0, LINE_WIDTH), (high, fma(left, right, -high)))
-        set_chunk(summary, 0, LINE_WIDTH, added)
+        summary = _summary_for(table, places, row, n_places, spacing, LINE_WIDTH)
+        # `double.add`, with the product's low part recovered by the same operation as the sum's.
+        before, low = chunk_of(summary, 0, LINE_WIDTH)
+        high = before + left * right
+        part = high - before
+        lost = (before - (high - part)) + fma(left, right, -part)
+        set_chunk(summary, 0, LINE_WIDTH, double.normalised(high, low + lost))
 
 
 @inlined

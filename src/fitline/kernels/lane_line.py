@@ -98,7 +98,7 @@ class Sliding(NamedTuple):
     length: int
     roundoff: float
     values: Array  # a column for each row, where the window that ends there is answered
-    proved: Array
+    doubted: Array  # 0 is written where a window is proved, and 1 where it is not
 
 
 @inlined
@@ -151,11 +151,11 @@ def slide_lines_into(job: Sliding, begin: int, end: int, scratch: Array) -> None
                 _plus_stored(sums.xy, suffix, 3), _plus_stored(sums.yy, suffix, 4),
             )  # fmt: skip
             is_proved, line = solve_lines((n, zero[1]), whole, origin, n, n, job.roundoff)
-            for row, result in enumerate((*line, select(is_proved, 1.0, 0.0))):
+            for row, result in enumerate((*line, select(is_proved, 0.0, 1.0))):
                 store(results, (row * length + window) * lanes(), result)
         for row in range(N_RESULTS):
-            _unstage(at(pointer(job.values), row * job.proved.size + last), results, row, length, count)
-        _unstage(at(pointer(job.proved), last), results, N_RESULTS, length, count)
+            _unstage(at(pointer(job.values), row * job.doubted.size + last), results, row, length, count)
+        _unstage(at(pointer(job.doubted), last), results, N_RESULTS, length, count)
 
 
 def _unstage_at_once(target: Pointer, results: Pointer, row: int, length: int, count: int) -> None:
@@ -178,4 +178,4 @@ _SLIDE_LINES_INTO = Kernel(slide_lines_into)
 def slide_lines(job: Sliding, begin: int, end: int) -> None:
     """Fit the windows of some blocks, all of whose rows exist."""
     scratch = np.empty((N_RESULTS + 1 + 2 * N_SUMS) * job.length * MOST_LANES + CHUNK)
-    _SLIDE_LINES_INTO.pick(5e-6 * len(job.proved) + 1e-3 * job.length)(job, begin, end, scratch)
+    _SLIDE_LINES_INTO.pick(5e-6 * len(job.doubted) + 1e-3 * job.length)(job, begin, end, scratch)

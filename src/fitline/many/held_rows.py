@@ -93,8 +93,12 @@ class Panel:
 
 
 def _hold(reading: Reading, batches: list[Batch]) -> HeldRows:
-    parts = [without_infinities(reading.recipe.rows(batch)) for batch in batches]
-    moments = reduce(merge, (summarise(rows) for rows, _ in parts))
+    try:
+        parts = [(reading.recipe.rows(batch), np.zeros(batch.n_rows, bool)) for batch in batches]
+        moments = reduce(merge, (summarise(rows) for rows, _ in parts))
+    except DataError:  # The sums find an infinite value for nothing, where a search would take a pass.
+        parts = [without_infinities(reading.recipe.rows(batch)) for batch in batches]
+        moments = reduce(merge, (summarise(rows) for rows, _ in parts))
     model = Model.of(moments)
     if model.levels:
         recipe = replace(reading.recipe, levels=model.levels)

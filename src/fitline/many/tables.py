@@ -80,9 +80,16 @@ def result_table(
 
         status = pd.Categorical.from_codes(codes, labels, validate=False)
         return source.table({**dict(keys), **columns, "status": status}, per_row=per_row)
-    kind = pl.Enum(labels)
-    status = pl.Series(codes).cast(pl.Series(dtype=kind).to_physical().dtype).cat.to(kind)
-    return source.table({**as_frame(dict(keys)).to_dict(), **columns, "status": status}, per_row=per_row)
+    return source.table(
+        {**as_frame(dict(keys)).to_dict(), **columns, "status": _enum(codes, labels)}, per_row=per_row
+    )
+
+
+def _enum(codes: Array, labels: Sequence[str]) -> pl.Series:
+    """polars checks each code that it is given, which is slow, so it is not given a closing run of "ok"."""
+    kind, last = pl.Enum(labels), np.flatnonzero(codes != 0).max(initial=-1)
+    head = pl.Series(codes[: last + 1]).cast(pl.Series(dtype=kind).to_physical().dtype)
+    return head.cat.to(kind).extend_constant(labels[0], len(codes) - len(head)).rechunk()
 
 
 def stacked(tables: list[Frame]) -> Frame:

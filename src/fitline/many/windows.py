@@ -55,20 +55,15 @@ class WindowFitter:
         is_plain = model.plain.is_line and not self.inputs.multipliers and x.dtype == y.dtype == np.float64
         if not is_plain or not self.min_rows <= length <= min(LONGEST_SLIDING, count // FEWEST_BLOCKS):
             return self.fit(windows, Detail.NONE)
-        fits, proved = Fits.room_for(model, count, Detail.NONE, n=False), np.zeros(count, np.uint8)
+        fits = Fits.room_for(model, count, Detail.NONE, n=False)
+        values, outcomes, _ = fits.answers
+        outcomes[:] = IN_DOUBT
         addresses, strides = (x.ctypes.data, y.ctypes.data), (x.strides[0], y.strides[0])
-        job = Sliding(
-            addresses,
-            strides,
-            length,
-            float(model.selection.rounding[:, 1].sum()),
-            fits.answers.values,
-            proved,
-        )
+        roundoff = float(model.selection.rounding[:, 1].sum())
+        job = Sliding(addresses, strides, length, roundoff, values, outcomes)
         n_blocks, fewest = (count + 1) // length - 1, CACHED_ROWS // length
         fold_range(n_blocks, partial(slide_lines, job), lambda *_: None, fewest=fewest, most=16 * fewest)
-        fits.answers.outcomes[:] = OK
-        rest = np.flatnonzero((proved == 0) | (windows.sizes != length))
+        rest = np.flatnonzero((outcomes != OK) | (windows.sizes != length))
         fits.replace(rest, self.fit(windows.take(rest), Detail.NONE))
         return fits
 
