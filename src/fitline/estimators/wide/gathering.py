@@ -40,7 +40,7 @@ class _TooLong(DataError):
 
 def gathered_if_short(source: Source, design: Design, most_rows: int, family: str) -> Gathered | None:
     """None if there are more rows than this, or may be and they cannot be read twice, and the sums can be made."""
-    if len(design.plan.variables) > MAX_TERMS or len(design.plan.terms) > MAX_TERMS + 1:
+    if len(design.plan.terms) > MAX_TERMS + 1:
         return gathered(source, design, family)
     if not source.rereadable or (source.n_rows or 0) > most_rows:
         return None
