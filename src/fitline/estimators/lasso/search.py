@@ -45,7 +45,7 @@ def penalties_for(data: Training, count: int = N_PENALTIES, depth: float | None 
     # The ridge part does not grow with the response's units, so the path must go on until it too is slight.
     halving = float(np.median((spread.lengths[:-1][varies] / scales) ** 2)) / (1 - data.l1_ratio)
     first = entry / data.l1_ratio if data.l1_ratio else HEAVY_RIDGE * halving
-    return np.geomspace(first, depth * min(first, halving), count)
+    return np.geomspace(first, depth * min(first, 10 * halving), count)
 
 
 def search(data: Training, choice: Choice, penalties: Array | None = None) -> Search:

@@ -21,6 +21,8 @@ from fitline.estimators.notes import spoken
 from fitline.estimators.result import Labels, Result, Statistic, finite_or_null
 from fitline.estimators.wide.outline import Outline, refuse_infinite, weights_of
 from fitline.fields import Fields
+from fitline.formula.export.tree import Tree, inverse_link
+from fitline.moments.trees import sum_tree
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
 from fitline.moments.fitted_rows import FittedRows
@@ -164,6 +166,11 @@ class PenalisedResult(Result):
     def inverse_link(self) -> Callable[[Array], Array] | None:
         model = FAMILIES[self.family]
         return None if model is None else model.link.inverse
+
+    def prediction_tree(self) -> Tree:
+        model = FAMILIES[self.family]
+        tree = sum_tree(cast(Moments, self.outline), self.coef)  # it asks only for the design and the selection
+        return tree if model is None else inverse_link(model.link.name, tree)
 
     def link_slope(self, predictor: Array) -> Array | float:
         model = FAMILIES[self.family]
