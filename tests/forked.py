@@ -23,7 +23,7 @@ JOBS = [
     ),
     *(
         lambda text=text: fitline.fit(text, frame).coef[1]
-        for text in ("y ~ x + C(k)", "y ~ x + g", "y ~ text")
+        for text in ("y ~ x + C(k)", "y ~ x + g", "y ~ I(text)")
     ),
     *(lambda by=by: fitline.fit_groups("y ~ x", frame, by=by)["coef_x"][0] for by in ("g", "k", ["g", "k"])),
     lambda: fitline.fit_rolling(x, 2 * x, window=9, by=list(frame.g))["coef_x"][-1],

@@ -139,7 +139,7 @@ def layout_of(plan: Plan, n_levels: tuple[int, ...]) -> Layout:
         spans[block] = range(size, size + math.prod(max(n_levels[factor], 1) for factor in block.factors))
         size = spans[block].stop
     # A plan this wide is for a penalised fit, which works from the rows and never makes the sums.
-    if size > MAX_COLUMNS + (len(dense) if len(plan.variables) > MAX_TERMS else 0):
+    if size > MAX_COLUMNS + (len(dense) if len(plan.terms) > MAX_TERMS + 1 else 0):
         raise _too_many_levels(
             plan, n_levels, max(sparse, key=lambda block: spans[block].stop - spans[block].start)
         )

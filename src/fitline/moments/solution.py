@@ -74,7 +74,7 @@ class Solution:
         self.rank, self._is_scaled = int(rank), any(moments.basis[EXPONENT].tolist())
         if self.rank < len(self.selection.names) and (moments.levels or left_out):
             self._leave_out(left_out)
-        self._work.setflags(False)  # read-only
+        self._work.setflags(write=False)
 
     def keeping(self, columns: Sequence[int]) -> Solution:
         """The same fit, with the same directions, but with coefficients for these columns if they can have any."""
