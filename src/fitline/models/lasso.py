@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Unpack
+from functools import wraps
+from typing import Any
 
 from fitline.estimators.wide.result import PenalisedResult
 from fitline.kernels.vector import Array
 from fitline.models.fit import Fit
-from fitline.sources import ReadOptions
 
 
 class PenalisedFit(Fit):
@@ -15,8 +15,8 @@ class PenalisedFit(Fit):
 
     result: PenalisedResult
 
-    def predict(self, new: Any, **options: Unpack[ReadOptions]) -> Array:
-        """One value for each row of `new`: a table, matched by name, or an array, matched by position."""
+    @wraps(Fit.predict)
+    def predict(self, new: Any = None, **options: Any) -> Array:  # type: ignore[override]
         values = None if options else self.result.mean_of_matrix(new)
         return super().predict(new, **options) if values is None else values
 

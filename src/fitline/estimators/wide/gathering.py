@@ -90,7 +90,8 @@ def _gathered(source: Source, design: Design, family: str, most_rows: int) -> Ga
         raise DataError(
             f"{design.response.text!r} is {only!r} in every row used. The fit needs both outcomes."
         )
-    return Gathered(replace(outline, total_weight=float(weights.sum())), columns.T, y, weights, used)
+    outline = replace(outline, total_weight=float(weights.sum()), response_mean=float(np.average(y, weights=weights)))
+    return Gathered(outline, columns.T, y, weights, used)
 
 
 def _require_room(n_rows: int, width: int, most_rows: int) -> None:
@@ -123,7 +124,7 @@ def _outline(pieces: list[Rows], masks: list[Array], family: str) -> Outline:
         order = known.in_order([place for name, place in known.places().items() if name in names], factor)
         values = tuple(known.values[place] for place in order)
         levels.append(Levels(values, values))
-    outline = Outline(design, design.plan.intercept, tally, 0.0, tuple(levels))
+    outline = Outline(design, design.plan.intercept, tally, 0.0, 0.0, tuple(levels))
     refuse_unusable(cast(Moments, outline))  # it asks only what an outline knows too
     return outline
 

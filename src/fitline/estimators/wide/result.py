@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
@@ -16,23 +16,23 @@ from fitline.errors import DataError, Unsupported
 from fitline.estimators.glm.auc import Auc, area_under_curve
 from fitline.estimators.glm.families import BERNOULLI, LOG, LOGIT, POISSON
 from fitline.estimators.glm.model import Model
-from fitline.estimators.least_squares import moments_of
 from fitline.estimators.notes import spoken
 from fitline.estimators.result import Labels, Result, Statistic, finite_or_null
 from fitline.estimators.wide.outline import Outline, refuse_infinite, weights_of
 from fitline.fields import Fields
 from fitline.formula.export.tree import Tree, inverse_link
-from fitline.moments.trees import sum_tree
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
 from fitline.moments.fitted_rows import FittedRows
+from fitline.moments.merging import merge
 from fitline.moments.reading import Reading
 from fitline.moments.rows import Rows, as_floats, used_rows
-from fitline.moments.summary import Moments
+from fitline.moments.summary import Moments, summarise
+from fitline.moments.trees import sum_tree
 from fitline.sources import Level, Source
 
 if TYPE_CHECKING:
-    from fitline.formula import Term
+    pass
 
 T = TypeVar("T")
 
@@ -41,6 +41,19 @@ FAMILIES = {"gaussian": None, "binomial": Model(BERNOULLI, LOGIT), "poisson": Mo
 # The most terms whose sums of products are worked out when something asks for them.
 MOST_SUMMED = 500
 COLUMNS_AT_A_TIME = 64
+
+
+class _SumsOnDemand:
+    """Stands for a fit's moments. The outline answers what it can, and the rows are summed for anything else."""
+
+    def __init__(self, result: PenalisedResult) -> None:
+        self._result = result
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        outline = self._result.outline
+        return getattr(outline if hasattr(outline, name) else self._result._sums, name)
 
 
 class _CheckedRows(FittedRows):
@@ -57,6 +70,8 @@ class _CheckedRows(FittedRows):
 
 @dataclass(eq=False)
 class PenalisedResult(Result):
+    IS_LINEAR_IN_TERMS = True
+
     outline: Outline
     family: str
     coefficients: Array  # read-only, with any intercept first
@@ -65,34 +80,15 @@ class PenalisedResult(Result):
     standardize: bool
     saved_auc: Auc | None  # for a fit that no longer has its rows
 
-    @cached_property
+    @property
     def data(self) -> Moments:
+        return cast(Moments, _SumsOnDemand(self))
+
+    @cached_property
+    def _sums(self) -> Moments:
         if len(self.coef) > MOST_SUMMED or self.source is None:
-            raise Unsupported(
-                f"That needs the sums of products of the columns, which this {self.kind} fit lacks."
-            )
-        self._require_same_rows(self.source)
-        return moments_of(self.source, self.design)
-
-    @property
-    def design(self) -> Design:
-        return self.outline.design
-
-    @property
-    def n(self) -> int:
-        return self.outline.tally.n
-
-    @property
-    def n_dropped(self) -> int:
-        return self.outline.tally.n_dropped
-
-    @property
-    def levels(self) -> tuple[tuple[Level, ...], ...]:
-        return tuple(known.values for known in self.outline.levels)
-
-    @property
-    def terms(self) -> Sequence[Term]:
-        return self.outline.selection.terms
+            raise Unsupported(f"That needs the columns' sums of products, which this {self.kind} fit lacks.")
+        return self.rows().fold(summarise, merge)
 
     @property
     def names(self) -> list[str]:
@@ -119,17 +115,11 @@ class PenalisedResult(Result):
     def classical(self) -> None:
         return None
 
-    def new_rows(self, source: Source, weights: str | None = None) -> Reading:
-        return Reading.of(source, self.design, self.outline.levels, response=False, allowed=self.levels)
-
     def rows(self, other: Source | None = None, *, weighted: bool = True) -> FittedRows:
-        outline = cast(Moments, self.outline)  # the rows are read by its design and its levels alone
-        if other is not None:
-            return FittedRows(other, outline, checked=False, weighted=weighted)
-        if self.source is None:
-            return super().rows()
+        if other is not None or self.source is None:
+            return super().rows(other, weighted=weighted)
         self._require_same_rows(self.source)
-        return _CheckedRows(self.source, outline, checked=True)
+        return _CheckedRows(self.source, self.data, checked=True)
 
     def _require_same_rows(self, source: Source) -> None:
         def measure(rows: Rows) -> Array:
@@ -169,7 +159,7 @@ class PenalisedResult(Result):
 
     def prediction_tree(self) -> Tree:
         model = FAMILIES[self.family]
-        tree = sum_tree(cast(Moments, self.outline), self.coef)  # it asks only for the design and the selection
+        tree = sum_tree(self.data, self.coef)
         return tree if model is None else inverse_link(model.link.name, tree)
 
     def link_slope(self, predictor: Array) -> Array | float:
@@ -229,7 +219,7 @@ class PenalisedResult(Result):
 
     def detached(self) -> Self:
         outline = replace(self.outline, described=self.design)
-        return replace(self, held=None, outline=outline, saved_auc=self._auc)
+        return replace(super().detached(), outline=outline, saved_auc=self._auc)
 
     def with_sums(self) -> Result:
         """A least-squares result that can be updated and merged, where this one can be made into that."""
