@@ -98,6 +98,12 @@ def test_many_files_are_one_table(tmp_path):
         read(open_source([tmp_path / "part-2.csv", tmp_path / "other.csv"]), y="auto")
 
 
+def test_an_option_that_the_format_has_no_use_for_is_refused(tmp_path):
+    FRAME.write_parquet(tmp_path / "data.parquet")
+    with pytest.raises(DataError, match="--summary-rows.* is for text and xlsx files"):
+        open_source(tmp_path / "data.parquet", summary_rows="drop")
+
+
 def test_standard_input_can_be_read_twice(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"x,y\n1,2\n3,4\n5,6e\n")))
     source = open_source("-")

@@ -23,6 +23,7 @@ XY = {"x": [1, 2, 3, 4], "y": [3, 5, 7, 9]}
 def test_hive_folders_are_columns(tmp_path, key):
     pq.write_to_dataset(pa.table({**XY, "key": key}), tmp_path, partition_cols=["key"])
     found = read(open_source(tmp_path / "**" / "*.parquet"), x="auto", key="label")
+    assert found == read(open_source(tmp_path), x="auto", key="label")
     assert dict(zip(found["x"], found["key"], strict=True)) == dict(zip(XY["x"], key, strict=True))
 
 

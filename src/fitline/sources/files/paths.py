@@ -156,6 +156,8 @@ def _expand(pattern: str) -> list[str]:
         raise DataError(f"{quoted(pattern)} is not a path. To read text as a table, save it to a file.")
     pattern = os.path.expanduser(pattern)
     if pattern != "-" and os.path.isdir(pattern):
+        if glob.glob(os.path.join(folder := glob.escape(pattern), "*=*", "")):  # a Hive-partitioned table
+            return _expand(os.path.join(folder, "*=*", "**", "*.parquet"))
         raise DataError(
             f"{quoted(pattern)} is a folder. Name its files, as in {os.path.join(pattern, '*.csv')!r} or "
             f"{os.path.join(pattern, '**', '*.parquet')!r}."

@@ -8,6 +8,7 @@ import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, repeat
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -79,10 +80,7 @@ class TextFile:
 
     def _block_sizes(self) -> Iterator[int]:
         """Small at first, so that a look at the start of a file is cheap."""
-        size = self._first_size
-        while True:
-            yield size
-            size = min(64 * size, BLOCK_BYTES)
+        return chain([self._first_size], repeat(BLOCK_BYTES))
 
     def _cut_by_seeking(self, raw: IO[bytes]) -> Iterator[tuple[bytes, bool]]:
         """Finds where each block ends before reading it, which saves copying it."""

@@ -59,8 +59,9 @@ def judge(
     own = power_sums(np.array([[row.values for row in rows]])).swapaxes(0, 1)
     with_labelled = whole + own.sum(axis=0)
     stretches = {row.row: [whole, others] for row, others in zip(rows, with_labelled - own, strict=True)}
+    none = np.zeros_like(whole)
     for kind in (*by_label.values(), *by_statistic.values()):
-        between = [end - start for start, end in pairwise([0, *(row.above for row in kind), whole])]
+        between = [end - start for start, end in pairwise([none, *(row.above for row in kind), whole])]
         for row, above, below in zip(kind, between, between[1:], strict=False):
             stretches[row.row] += above, below
     for (_, statistic), kind in by_statistic.items():

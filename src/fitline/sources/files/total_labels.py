@@ -8,6 +8,8 @@ from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
+from fitline.sources.text.evidence import as_series
+
 # Each word, and the statistic that it names.
 STATISTIC_OF = {
     word: statistic
@@ -59,8 +61,6 @@ def is_bare(label: str) -> bool:
 
 def labels_in(columns: Mapping[str, Any], categories: Collection[str]) -> dict[int, tuple[str, str]]:
     """The column and the label in each row that has one; of two, that from the column with fewer."""
-    from fitline.sources.text.parsing import as_series
-
     by_column = []
     for name, cells in zip(columns, map(as_series, columns.values()), strict=True):
         own: dict[int, tuple[str, str]] = {}

@@ -17,7 +17,7 @@ from fitline.sources.files.total_labels import COMPANION, LABEL, labels_in, stat
 from fitline.sources.options import spelled
 from fitline.sources.reader import ColumnReader
 from fitline.sources.stream import Part, Piece
-from fitline.sources.text.evidence import column_kind, sample_of
+from fitline.sources.text.evidence import as_series, column_kind, sample_of
 from fitline.sources.text.spelling import quoted
 
 MAX_LABELLED = 200_000
@@ -58,8 +58,6 @@ class WithoutTotals(Part):
             start += piece.n_rows
 
     def _without(self, piece: Piece, rows: list[int]) -> Piece:
-        from fitline.sources.text.parsing import as_series
-
         columns = {name: as_series(cells) for name, cells in piece.columns.items()}
         if self._request.every_row:
             blanked = {name: cells.clone().scatter(rows, None) for name, cells in columns.items()}
@@ -122,7 +120,7 @@ def _note(rows: list[Labelled]) -> str:
 
 
 def _numbers(cells: Any, decimal: str | None) -> Any:
-    from fitline.sources.text.parsing import as_series, numbers_or_nan
+    from fitline.sources.text.parsing import numbers_or_nan
 
     cells = as_series(cells)
     return cells.cast(float).to_numpy() if cells.dtype.is_numeric() else numbers_or_nan(cells, decimal)
