@@ -65,6 +65,16 @@ def test_the_promise_holds_whatever_the_other_groups_hold(cuts):
         assert_exact(row, *lines[row["case"]])
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_long_runs_of_one_group_keep_the_promise(weighted):
+    lines = hard_lines(np.random.default_rng(3), 150)
+    x, y = (np.concatenate([line[axis] for line in lines.values()]) for axis in (0, 1))
+    key, weights = np.arange(len(x)) // 150, np.arange(len(x)) % 7 + 0.1 if weighted else None
+    for row in fit_groups(x, y, by=key, weights=weights).iter_rows(named=True):
+        own = key == row["group"]
+        assert_exact(row, x[own], y[own], weights[own] if weighted else None)
+
+
 def test_nearly_collinear_and_weighted_groups_keep_the_promise():
     random = np.random.default_rng(2)
     key, a, weights = np.repeat(range(6), 30), random.normal(size=180), random.uniform(0.1, 9, 180)

@@ -65,6 +65,18 @@ def test_one_hard_stretch_after_another():
             assert_exact(row, x[stop - 25 : stop], y[stop - 25 : stop])
 
 
+@pytest.mark.parametrize("mode", ["always", "never"])
+def test_sliding_lines_keep_the_promise(mode, jit_mode):
+    """Enough rows for each window that the line's own kernel is used, which must hand the hard stretches on."""
+    jit_mode(mode)
+    x, y = (np.concatenate([line[axis] for line in LINES.values()]) for axis in (0, 1))
+    group = np.arange(len(x)) // 40
+    for stop, row in enumerate(fit_rolling(x, y, window=9, by=group, min_rows=3).iter_rows(named=True), 1):
+        rows = slice(max(stop - 9, 40 * group[stop - 1]), stop)
+        if stop - rows.start >= 3:
+            assert_exact(row, x[rows], y[rows])
+
+
 def test_powers_of_years():
     x, y = 1950.0 + np.arange(60), np.random.default_rng(1).normal(size=60)
     for stop, row in enumerate(fit_rolling(x, y, window=12, degree=5)[11:].iter_rows(named=True), 12):

@@ -120,6 +120,12 @@ def test_what_is_no_groups_fault_is_refused(formula, options, message):
         fitline.fit_groups(formula, table(), by="g", **{"using": fitline.fit_logistic, **options})
 
 
+def test_na_applies_to_keys_and_to_a_matrix_of_responses():
+    data = {"g": list("aaa???"), "x": [1, 2, 4] * 2, "y": [1, 3, 2, 5, -9, 4]}
+    assert fitline.fit_groups("y ~ x", data, by="g", na=["?"])["g"].to_list() == ["a", None]
+    assert fitline.fit_many(data["x"], np.array([data["y"], data["x"]]).T, na=[-9])["n"].to_list() == [5, 6]
+
+
 def test_where_selects_the_keys_and_responses_too():
     data = table().with_columns(t=pl.int_range(240))
     keep = (data["firm"] > 4).to_numpy()

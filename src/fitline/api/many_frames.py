@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -25,6 +25,7 @@ from fitline.many.tables import FIXED_COLUMNS, refuse_clashes
 from fitline.moments.design import Design
 from fitline.moments.keys import series_of_numbers
 from fitline.moments.reading import require_rereadable
+from fitline.moments.rows import as_floats
 from fitline.moments.where import Selected
 from fitline.options import OPTIONS, FitOptions
 from fitline.sources import Role, Source, from_arrays, open_source, with_columns
@@ -172,7 +173,7 @@ def _open_arrays(x: Any, ys: Any, asked: FitOptions) -> ManyFrame:
     if (n_rows := (predictors := from_arrays(x)).n_rows) is None or is_dask(ys):
         raise DataError('With Dask, give fit_many a formula and one frame, as in fit_many("~ x", data).')
     source, design = model_frame(x, np.broadcast_to(1.0, n_rows), None, asked)
-    named, matrix = as_table(ys), _matrix(ys)
+    named, matrix = as_table(ys), _read_matrix(ys, asked) if asked.reading else _matrix(ys)
     table = named or (None if matrix is not None else cast(Table, from_arrays(ys)))
     if (length := len(matrix) if table is None else table.n_rows) != n_rows:
         raise mismatched_lengths("x", n_rows, "ys", length)
@@ -201,6 +202,12 @@ def _matrix(ys: Any) -> Any:
     if type(ys) is np.ndarray and ys.ndim == 2 and is_ready(np.empty(0, ys.dtype)):
         return ys
     return None
+
+
+def _read_matrix(ys: Any, asked: FitOptions) -> Array:
+    table = from_arrays(ys, options=asked.reading)
+    batches: Iterable[Any] = table.batches(dict.fromkeys(table.names, "number"))
+    return np.vstack([np.column_stack(list(map(as_floats, batch.columns.values()))) for batch in batches])
 
 
 def _role(source: Source, name: str) -> Role:

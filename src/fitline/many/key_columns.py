@@ -63,7 +63,7 @@ def with_keys(source: Source, data: Source | None, by: Sequence[Any]) -> tuple[S
     keys, attached = [], {}
     for place, given in enumerate(by, 1):
         name, values = own_values(given, data, "group" if len(by) == 1 else f"group{place}")
-        if values is None:
+        if values is None or (isinstance(given, str) and source.options.get("na")):  # the reader applies na=
             # Only as labels do the codes 007 and 7 stay apart, and only a text file's dates are dates unasked.
             known = source.column_type(name)
             is_date = known.kind == "date" and (known.from_file or known.labels != "text")

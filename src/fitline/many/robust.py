@@ -13,13 +13,13 @@ import numpy as np
 
 from fitline.estimators.covariance import OF_CLASSICAL, OF_LARGEST
 from fitline.estimators.scores import FULL_LEVERAGE
-from fitline.inference.clusters import cluster_keys
 from fitline.inference.robust import Sandwich
 from fitline.kernels.keyed import KeyedSums
 from fitline.kernels.vector import Array
 from fitline.many.batched import Model
 from fitline.many.fits import Fits
 from fitline.many.passes import Piece, Rereading
+from fitline.moments.clusters import cluster_keys
 from fitline.sources import Numbers
 
 
