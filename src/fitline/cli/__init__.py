@@ -32,6 +32,8 @@ for _command in (
     teaching.explain,
     teaching.check,
     applying.calibrate,
+    applying.score,
+    applying.export,
     applying.merge,
     warm.warm,
 ):

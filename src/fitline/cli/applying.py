@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fitline.cli.flags import JSON, LEVEL, OUTPUT, READING, refuse_if_given
+from fitline.cli.flags import JSON, LEVEL, OUTPUT, READING, SCALE, refuse_if_given
 from fitline.errors import warn
 
 if TYPE_CHECKING:
@@ -32,6 +32,13 @@ if TYPE_CHECKING:
 @click.option(
     "--weights", metavar="COL", help="The new rows' weights, for a weighted model's prediction interval."
 )
+@SCALE
+@click.option(
+    "--unseen",
+    type=click.Choice(["raise", "nan"]),
+    default="raise",
+    help="Refuse a level that was not fitted, or leave its row blank.",
+)
 @OUTPUT
 @JSON
 @READING
@@ -54,15 +61,19 @@ def predict(model_path: str, files: tuple[str, ...], interval: Any, ahead: int |
     if bool(files) == (ahead is not None):
         raise click.UsageError("Give a FILE of rows to predict, or --ahead N, but not both.")
     check_output(flags["output"], flags["as_json"])
-    model = load(model_path)
+    model, ways = load(model_path), {name: flags[name] for name in ("scale", "unseen")}
     if ahead is not None:
         refuse_if_given("weights", "a FILE")
-        job = Intervals(model, interval, flags["level"]) if interval else Predictions(model)
+        job = Intervals(model, interval, flags["level"], **ways) if interval else Predictions(model, **ways)
         write_table(iter([forecast(model, job, ahead)]), flags["output"], flags["as_json"], [model_path])
     else:
         with opened(list(files), model.design.plan.input_columns, flags, every_row=True) as source:
             weights = flags["weights"] and match_name(flags["weights"], source.names)
-            job = Intervals(model, interval, flags["level"], weights) if interval else Predictions(model)
+            job = (
+                Intervals(model, interval, flags["level"], weights, **ways)
+                if interval
+                else Predictions(model, **ways)
+            )
             write_table(
                 rows_with(job.reading(source), job),
                 flags["output"],
@@ -71,7 +82,7 @@ def predict(model_path: str, files: tuple[str, ...], interval: Any, ahead: int |
             )
     if job.has_blanks:
         warn(NOT_ESTIMABLE)
-    if model.design.response.column is None and model.inverse_link is None:
+    if model.design.response.column is None and not model.is_binary and flags["scale"] != "original":
         click.echo(f"Predictions are on the scale of {model.design.response.text!r}.", err=True)
 
 
@@ -114,6 +125,37 @@ def calibrate(model_path: str, files: tuple[str, ...], replicates: int, **flags:
             flags["as_json"],
             [*source.paths, model_path],
         )
+
+
+@click.command(short_help="Score a saved model's predictions for other rows.")
+@click.argument("model_path", metavar="M.json")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@SCALE
+@JSON
+@READING
+def score(model_path: str, files: tuple[str, ...], scale: Any, as_json: bool, **flags: Any) -> None:
+    """Print the RMSE, MAE and R² of the predictions for FILE; for classes, the log loss, AUC and accuracy."""
+    from dataclasses import asdict
+
+    import fitline
+    from fitline.cli.console import strict_json
+    from fitline.cli.inputs import opened
+
+    model = fitline.load(model_path)
+    with opened(list(files), model.result.design.plan.columns, flags) as source:
+        found = model.score(source, scale=scale)
+    click.echo(strict_json(asdict(found)) if as_json else str(found))
+
+
+@click.command(short_help="Print a saved model's prediction as SQL or a spreadsheet formula.")
+@click.argument("model_path", metavar="M.json")
+@click.option("--to", "language", type=click.Choice(["sql", "excel"]), required=True)
+def export(model_path: str, language: str) -> None:
+    """Print the prediction as one expression. A spreadsheet has the predictors in A2, B2 and so on."""
+    import fitline
+
+    model = fitline.load(model_path)
+    click.echo(model.to_sql() if language == "sql" else model.to_excel())
 
 
 @click.command(short_help="Combine saved models into the fit of all their rows.")

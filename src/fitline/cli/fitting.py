@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from fitline.cli.extras import EXTRAS
 from fitline.cli.flags import (
     EVERY_OPTION,
     JSON,
@@ -13,6 +14,8 @@ from fitline.cli.flags import (
     MODELS,
     OUTPUT,
     READING,
+    SCALE,
+    TYPED,
     Flags,
     flag_of,
     option,
@@ -37,41 +40,36 @@ VERBS = {
     "family": "fit_glm",
 }
 
+# A flag that does nothing without one of some others.
+NEEDS = {
+    "residuals": ("plot", "report"),
+    "pairwise": ("means",),
+    "hold": ("effects", "effects_by", "means"),
+    "scale": ("at", "effects", "effects_by", "means", "score", "cross_validate"),
+}
+
 ONE_FIT = Flags(
     update=option("Add these rows to a saved model; give no formula.", "M.json"),
     save=option("Save the model, for 'fitline predict'.", "M.json"),
     report=option("Write a report to open in a browser.", "R.html"),
     plot_diagnostics=option("Draw the four diagnostic plots.", "P.png"),
     diagnostics=option("Write each row's residual, leverage and influence.", "OUT"),
-    anova=option(
-        "Add a sequential (1) or type II ANOVA table.",
-        "[1|2]",
-        click.IntRange(1, 2),
-        is_flag=False,
-        flag_value=1,
-    ),
-    test=option("Test a hypothesis, such as 'a = b, c = 0'.", "TEXT", multiple=True),
-    compare=option("Test against this smaller model.", "FORMULA"),
-    vif=switch("Add the variance inflation factors."),
     reverse=switch("Fit x on y instead."),
-    both=switch("Add the line of x on y, also to the plot."),
-    deming=option(
-        "Add the line for errors in both, also to the plot; give var(y error) / var(x error).", "RATIO", float
-    ),
-    mse_of=option("Split the mean squared error of another line.", "SLOPE INTERCEPT", float, nargs=2),
-    at=option("Predict at this x, and mark it on the plot; repeat it for more.", "X", multiple=True),
     residuals=switch("Draw the residuals on the plot."),
 )
 
 
 @click.command(short_help="Fit a model to a table, and print it.")
-@click.argument("arguments", metavar="FILE... [FORMULA]", nargs=-1, required=True)
+@click.argument("arguments", metavar="FILE... [FORMULA...]", nargs=-1)
 @JSON
 @click.option("--plot", metavar="P.png", help="Draw the fit, as PNG, SVG or PDF.")
 @LEVEL
 @MODELS
 @EVERY_OPTION
 @ONE_FIT
+@EXTRAS
+@SCALE
+@TYPED
 @OUTPUT
 @READING
 def fit(arguments: tuple[str, ...], **flags: Any) -> None:
@@ -82,12 +80,17 @@ def fit(arguments: tuple[str, ...], **flags: Any) -> None:
     \b
       fitline fit heights.csv --plot line.png
       fitline fit homes.xlsx "log(price) ~ area + district" --cov HC3
+      fitline fit wages.csv "wage ~ educ" "wage ~ educ + exper" --output table.tex
+      fitline fit --x 1,2,3 --y 2,4,5
       fitline fit users.csv "churned ~ tenure + plan" --logistic
       fitline fit sales.parquet "units ~ date" --by store --output trends.csv
       fitline fit returns.csv "stock ~ market" --window 250
       fitline fit returns.csv "~ market" --responses all
     """
-    options, asked = EVERY_OPTION.given(flags), ONE_FIT.given(flags)
+    options, asked = EVERY_OPTION.given(flags), ONE_FIT.given(flags) | EXTRAS.given(flags)
+    if "cross_validate" in asked and not any(flags[name] for name in ("lasso", "robust", "curve")):
+        options.pop("seed", None)
+    _refuse_idle(flags)
     verb, chosen_by = _verb_for(options | MODELS.given(flags))
     refuse_shared_paths(flags, ("save", "plot", "plot_diagnostics", "report", "diagnostics", "output"))
     for picture in filter(None, (flags["plot"], flags["plot_diagnostics"])):
@@ -106,10 +109,13 @@ def fit(arguments: tuple[str, ...], **flags: Any) -> None:
     else:
         from fitline.cli.one_fit import fit_one
 
-        refuse_if_given("output", "--by, --window or --responses. For one fit, use --save")
-        if not (flags["plot"] or flags["report"]):
-            refuse_if_given("residuals", "--plot or --report")
         fit_one(verb, arguments, options, asked, flags)
+
+
+def _refuse_idle(flags: dict[str, Any]) -> None:
+    for name, partners in NEEDS.items():
+        if not any(flags[partner] not in (None, ()) for partner in partners):
+            refuse_if_given(name, " or ".join(map(flag_of, partners)))
 
 
 def _verb_for(given: dict[str, Any]) -> tuple[str, str]:

@@ -100,7 +100,7 @@ READING = Flags(
 TEXTS = ("COLS", "CONDITION", "NAME")
 
 
-def _listed(context: click.Context, flag: click.Parameter, texts: tuple[str, ...]) -> Any:
+def listed_values(context: click.Context, flag: click.Parameter, texts: tuple[str, ...]) -> Any:
     """One value, a list of them, or a dict from items such as k=2 and k=0:10. Commas also part the items."""
     items = [item.strip() for text in texts for item in text.split(",")]
     if "=" not in str(flag.metavar):
@@ -129,7 +129,9 @@ def flags_for(options: dict[str, Option[Any]]) -> Flags:
             flags[name] = option(own.help + again, "COL", multiple=own.columns > 1)
         elif own.metavar.endswith("..."):
             each = own.metavar.removesuffix("...")
-            flags[name] = option(own.help + " Repeat it for more.", each, multiple=True, callback=_listed)
+            flags[name] = option(
+                own.help + " Repeat it for more.", each, multiple=True, callback=listed_values
+            )
         elif own.metavar:
             flags[name] = option(own.help, own.metavar, str if own.metavar in TEXTS else number_or_text)
         elif own.default is not False:
@@ -145,10 +147,20 @@ MODELS = Flags(
     robust=switch("Fit a line that outliers cannot pull."),
     lasso=switch("Choose terms by the lasso or the elastic net."),
 )
+TYPED = Flags(
+    x=option("In place of a file: the values of x, parted by commas.", "1,2,3"),
+    y=option("The values of y.", "2,4,5"),
+)
 EVERY_OPTION = flags_for(OPTIONS)
 LEAST_SQUARES = flags_for(options_of("fit"))
 
 LEVEL = click.option("--level", type=float, default=0.95, show_default=True, help="The intervals' coverage.")
+SCALE = click.option(
+    "--scale",
+    type=click.Choice(["response", "original", "link"]),
+    default="response",
+    help="Answer in a transformed response's own units (original), or as the linear predictor (link).",
+)
 JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON, with null for what is undefined.")
 OUTPUT = click.option(
     "--output", "-o", metavar="OUT", help="Write the table to a .csv, .tsv, .json, .jsonl or .parquet file."

@@ -8,8 +8,10 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import click
+
 from fitline.cli.console import progress_bar
-from fitline.cli.flags import EVERY_OPTION, READING
+from fitline.cli.flags import EVERY_OPTION, READING, TYPED, number_or_text, refuse_others
 from fitline.errors import FormulaError
 from fitline.formula import parse, quote
 from fitline.options import OPTIONS
@@ -29,19 +31,56 @@ def opened(
         )
 
 
+def files_and_formulas(arguments: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """The arguments are files, since a shell expands a pattern into several, and then any formulas."""
+    files, formulas = list(arguments), list[str]()
+    while files and "~" in files[-1] and not os.path.exists(os.path.expanduser(files[-1])):
+        formulas.insert(0, files.pop())
+    if len(files) > 1 and not formulas and not os.path.isfile(files[-1]):
+        formulas.append(files.pop())  # a mistyped formula, which gets the parser's message
+    if any("~" in name[1:] and not os.path.exists(name) for name in files):
+        raise FormulaError("The file comes first, and then the formula.")
+    return files, formulas
+
+
 @contextmanager
 def opened_with_formula(arguments: tuple[str, ...], flags: dict[str, Any]) -> Iterator[tuple[Source, str]]:
-    """The arguments are files, since a shell expands a pattern into several, and then perhaps a formula."""
-    *files, last = arguments
-    formula: str | None = last
-    if not files or ("~" not in last and os.path.isfile(last)):
-        files, formula = list(arguments), None
-        if "~" in files[0][1:] and not os.path.exists(files[0]):
+    with opened_with_formulas(arguments, flags) as (source, (formula, *others)):
+        if others:
+            raise click.UsageError("Give one formula here.")
+        yield source, formula
+
+
+@contextmanager
+def opened_with_formulas(
+    arguments: tuple[str, ...], flags: dict[str, Any]
+) -> Iterator[tuple[Source, list[str]]]:
+    files, formulas = files_and_formulas(arguments)
+    if typed := TYPED.given(flags):
+        if files or len(typed) < 2:
+            raise click.UsageError("Give --x and --y together, in place of a file.")
+        refuse_others(READING.given(flags), (), "without a file")
+        yield (
+            open_source({name: _typed_values(name, text) for name, text in typed.items()}),
+            formulas or ["y ~ x"],
+        )
+        return
+    if not files:
+        if formulas:
             raise FormulaError("The file comes first, and then the formula.")
+        raise click.UsageError("Give a FILE to fit, or the values themselves, as in --x 1,2,3 --y 2,4,5.")
     named = [value for name, value in EVERY_OPTION.given(flags).items() if OPTIONS[name].columns]
     set_aside = [name for value in named for name in ([value] if isinstance(value, str) else value)]
-    with opened(files, [*(parse(formula).mentioned if formula else ()), *set_aside], flags) as source:
-        yield source, formula or _obvious_formula(source, set_aside)
+    mentioned = [name for formula in formulas[-1:] for name in parse(formula).mentioned]
+    with opened(files, [*mentioned, *set_aside], flags) as source:
+        yield source, formulas or [_obvious_formula(source, set_aside)]
+
+
+def _typed_values(name: str, text: str) -> list[Any]:
+    values = [number_or_text(item.strip()) for item in text.split(",")]
+    if wrong := [value for value in values if isinstance(value, str)]:
+        raise click.UsageError(f"--{name} takes numbers parted by commas, and {wrong[0]!r} is not one.")
+    return values
 
 
 def _obvious_formula(source: Source, set_aside: list[str]) -> str:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
 import click
 
 import fitline
+from fitline.cli.extras import extras
 from fitline.cli.flags import MODELS, refuse_others
-from fitline.cli.inputs import opened, opened_with_formula
-from fitline.cli.points import points_at, predictions_at
+from fitline.cli.inputs import opened, opened_with_formulas
+from fitline.cli.points import points_at
 from fitline.cli.results import rendered
 from fitline.sources import Source
 
@@ -30,15 +30,27 @@ def fit_one(
     with ExitStack() as reading:
         if "update" in asked:
             given = MODELS.given(flags) | options | asked
-            refuse_others(given, ("update", "save", "anova", "test", "vif", "at"), "with --update")
+            refuse_others(
+                given, ("update", "save", "anova", "test", "vif", "at", "estimate", "score"), "with --update"
+            )
             earlier = fitline.load(asked["update"])
             source = reading.enter_context(opened(list(arguments), earlier.design.plan.columns, flags))
             model = earlier.update(source)
         else:
-            source, formula = reading.enter_context(opened_with_formula(arguments, flags))
-            model = fitted(formula)
-        extras = dict(_extras(model, fitted, asked, flags))
-        results = rendered(model, extras, flags["level"], flags["as_json"])
+            source, formulas = reading.enter_context(opened_with_formulas(arguments, flags))
+            if len(formulas) > 1:
+                from fitline.cli.side_by_side import side_by_side
+
+                refuse_others(
+                    asked | {name: True for name in ["plot"] if flags[name]},
+                    ("reverse",),
+                    "with several formulas",
+                )
+                side_by_side(list(map(fitted, formulas)), flags, source.paths)
+                return
+            model = fitted(formulas[0])
+        added = dict(extras(model, fitted, asked, flags))
+        results = rendered(model, added, flags["level"], flags["as_json"])
         # The files come first, so that a closed pipe cannot lose them; a failure there cannot lose the fit.
         try:
             _write_files(model, source, asked, flags)
@@ -47,28 +59,9 @@ def fit_one(
             click.echo(results)
 
 
-def _extras(
-    model: Any, fitted: Callable[[str], Any], asked: dict[str, Any], flags: dict[str, Any]
-) -> Iterator[tuple[str, Any]]:
-    if "both" in asked:
-        yield "reverse", model.reverse()
-    if "deming" in asked:
-        yield "deming", model.deming(asked["deming"], level=flags["level"])
-    if "mse_of" in asked:
-        yield "mse_of", model.mse_of(*asked["mse_of"])
-    if "at" in asked:
-        yield "prediction", predictions_at(model, asked["at"], flags)
-    if "anova" in asked:
-        yield "anova", model.anova(asked["anova"])
-    if "vif" in asked:
-        yield "vif", model.vif()
-    if "test" in asked:
-        yield "tests", [model.test(hypothesis) for hypothesis in asked["test"]]
-    if "compare" in asked:
-        yield "comparison", fitline.compare(fitted(asked["compare"]), model)
-
-
 def _write_files(model: Any, source: Source, asked: dict[str, Any], flags: dict[str, Any]) -> None:
+    if flags["output"]:
+        fitline.table([model]).save(flags["output"], inputs=source.paths)
     if "save" in asked:
         from fitline.models.saving import save
 

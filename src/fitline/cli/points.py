@@ -22,7 +22,9 @@ def predictions_at(model: Any, texts: tuple[str, ...], flags: dict[str, Any]) ->
 
     # A new observation's weight is not known, so a weighted fit has only the interval for the mean.
     kind = "confidence" if model.design.weights else model.interval_kinds[0]
-    table = model.predict_interval(points_at(model, texts, flags), kind=kind, level=flags["level"])
+    table = model.predict_interval(
+        points_at(model, texts, flags), kind=kind, level=flags["level"], scale=flags["scale"]
+    )
     table = table.with_columns(interval=pl.lit(kind))
     ((name, values),) = _column(model, texts).items()
     return table.insert_column(0, pl.Series(unused_name(name, table.columns), values, strict=False))

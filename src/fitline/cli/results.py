@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import shutil
 import sys
+from itertools import takewhile
 from typing import Any
 
 import click
@@ -52,10 +53,15 @@ def _text(result: Any, level: float) -> str:
     if dataclasses.is_dataclass(result):
         return "\n".join(map(printable, str(result).splitlines()))
     rows = [
-        [p_value(v) if k == "p" and v == v else cell_text(v) for k, v in row.items()]
+        [p_value(v) if k == "p" and v is not None and v == v else cell_text(v) for k, v in row.items()]
         for row in result.to_dicts()
     ]
-    return "\n".join(aligned([result.columns, *rows], n_left=int("name" in result.columns)))
+    return "\n".join(
+        aligned(
+            [result.columns, *rows],
+            n_left=sum(1 for _ in takewhile(lambda kind: not kind.is_numeric(), result.dtypes)),
+        )
+    )
 
 
 def _plain(result: Any, level: float) -> Any:

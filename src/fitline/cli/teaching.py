@@ -10,6 +10,7 @@ from fitline.cli.flags import (
     JSON,
     LEAST_SQUARES,
     READING,
+    TYPED,
     Flags,
     flag_of,
     option,
@@ -45,6 +46,7 @@ SUMS = Flags(
 @COUNT
 @SUMMARY
 @SUMS
+@TYPED
 @LEAST_SQUARES
 @READING
 def explain(arguments: tuple[str, ...], at: tuple[str, ...], exact: bool, form: str, **flags: Any) -> None:
@@ -62,7 +64,7 @@ def explain(arguments: tuple[str, ...], at: tuple[str, ...], exact: bool, form: 
     if not at:
         for name in ("cov", "lags", "cluster"):
             refuse_if_given(name, "--at, whose interval is all that it would change")
-    if arguments:
+    if arguments or TYPED.given(flags):
         refuse_others(figures, (), "with a file")
         with opened_with_formula(arguments, flags) as (source, formula):
             model = fitline.fit(formula, source, **LEAST_SQUARES.given(flags))

@@ -218,9 +218,11 @@ class Result(ABC):
             also = design.weight_rule_roles
         if refuses_unseen:
             return Reading.of(source, design, levels, response=False, allowed=self.levels, also=also)
-        return Reading.of(
-            source, design, tuple(map(_known_only, levels, self.levels)), response=False, also=also
-        )
+        return Reading.of(source, design, self.fitted_levels_only(), response=False, also=also)
+
+    def fitted_levels_only(self) -> tuple[Levels, ...]:
+        """The coding of the factors under which a level that was not fitted counts as missing."""
+        return tuple(map(_known_only, self.data.levels, self.levels))
 
     def detached(self) -> Self:
         return replace(self, held=None, saved_smearing=self.smearing)
@@ -371,6 +373,10 @@ class Result(ABC):
             with contextlib.suppress(DataError):  # a fit whose rows have gone can still be saved
                 return smearing_of(self.rows(), self.residuals, self.data.response_mean)
         return self.saved_smearing
+
+    def class_losses(self, rows: Rows) -> tuple[Array, Array] | None:
+        """For a model of classes, each row's log loss, and whether its class was the likeliest."""
+        return None
 
     def predictor_and_stderr(self, rows: Rows) -> tuple[Array, Array]:
         return self.linear_predictor(rows), self.required_covariance("An interval").stderr(

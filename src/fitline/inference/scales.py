@@ -28,6 +28,7 @@ class Scale:
         self._smearing = Smearing(0.0)
         if name == "original" and self._response.column is None and not result.is_binary:
             self._back, self._smearing = _way_back(result)
+        self.undoes_transform = self._back is not None
         self.is_identity = self._inverse_link is None and self._back is None
 
     def _on_response(self, predictor: Array) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, Self, TypeAlias, Unpack
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
     from fitline.inference.findings import Checks
     from fitline.inference.hypotheses import HypothesisTest
+    from fitline.inference.scoring import Score
 
     # A table with a row for each row of the data: pandas if the data was, and otherwise polars.
     Frame: TypeAlias = pl.DataFrame | pd.DataFrame
@@ -235,6 +237,30 @@ class Fit:
         return _table(
             means(result, rows, factor, pairwise=pairwise, at=at, scale=Scale(result, scale), level=level)
         )
+
+    def score(
+        self, test: Any, y: Any = None, *, scale: ScaleName = "response", **options: Unpack[ReadOptions]
+    ) -> Score:
+        """How well the fit predicts other rows: a table with the response, or predictors and `y`."""
+        from fitline.inference.scoring import score
+
+        result = self.result
+        source = new_rows.rows_of(result.design, result.named, test, y, **options)
+        return score(result, replace(result.rows(source, weighted=False), counted=True), scale)
+
+    def cross_validate(
+        self,
+        folds: int | Literal["loo"] = 10,
+        *,
+        seed: int = 0,
+        scale: ScaleName = "response",
+        data: Any = None,
+    ) -> Score:
+        """The score of predicting each fold of the rows from the others. "loo" leaves out one row at a time."""
+        from fitline.inference.scoring import cross_validate
+
+        rows = given_rows.own_rows(self.result, data) or self.result.rows()
+        return cross_validate(self.result, rows, folds, seed, scale)
 
     def residuals(self, data: Any = None) -> Array:
         """The response less the fitted value, for each row given; NaN for one with a missing value."""

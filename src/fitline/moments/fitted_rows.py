@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from fitline.errors import DataError
@@ -26,10 +26,13 @@ class FittedRows:
     moments: Moments
     checked: bool
     weighted: bool = True  # whether to read the weights, counts and clusters
+    counted: bool = False  # whether to read the counts, even without the others
     also: Mapping[str, Role] | None = None  # other columns to read
 
     def reading(self) -> Reading:
         design = self.moments.design if self.weighted or self.checked else self.moments.design.formula_only
+        if self.counted:
+            design = replace(design, counts=self.moments.design.counts)
         allowed = None if self.checked else self.moments.selection.levels
         return Reading.of(self.source, design, self.moments.levels, allowed=allowed, also=self.also)
 

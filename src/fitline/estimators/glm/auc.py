@@ -26,13 +26,22 @@ def area_under_curve(log_odds_of: Callable[[Rows], Array], fitted: FittedRows) -
     exact = fitted.source.in_memory
 
     def tally(rows: Rows) -> KeyedSums:
-        used = rows.used()
-        log_odds, outcomes = log_odds_of(rows)[used], as_floats(rows.variables[-1])[used]
-        weights = rows.counted(rows.weighted(np.ones(rows.n_rows)))[used]
-        keys = log_odds if exact else np.floor(np.arcsinh(log_odds) * GRID)
-        return KeyedSums.of(keys, np.stack([1 - outcomes, outcomes]), weights)
+        used, weights = rows.used(), rows.counted(rows.weighted(np.ones(rows.n_rows)))
+        return ranks_of(
+            log_odds_of(rows)[used], as_floats(rows.variables[-1])[used], weights[used], exact=exact
+        )
 
-    totals = fitted.fold(tally, KeyedSums.merge, rows_at_a_time(4)).totals()
+    return auc_of(fitted.fold(tally, KeyedSums.merge, rows_at_a_time(4)), exact=exact)
+
+
+def ranks_of(log_odds: Array, outcomes: Array, weights: Array, *, exact: bool) -> KeyedSums:
+    keys = log_odds if exact else np.floor(np.arcsinh(log_odds) * GRID)
+    return KeyedSums.of(keys, np.stack([1 - outcomes, outcomes]), weights)
+
+
+@np.errstate(invalid="ignore")  # with one outcome there is no area
+def auc_of(ranks: KeyedSums, *, exact: bool) -> Auc:
+    totals = ranks.totals()
     others, events = (totals / totals.sum(axis=0)).T
     tied = float(events @ others) / 2
     return Auc(float(events @ np.cumsum(others)) - tied, 0.0 if exact else tied)

@@ -26,8 +26,10 @@ from fitline.estimators.notes import spoken
 from fitline.estimators.result import Labels, Result, Statistic, finite_or_null
 from fitline.estimators.solved import read_solution
 from fitline.fields import Fields
+from fitline.kernels.vector import Array
 from fitline.moments.design import Design
 from fitline.moments.reading import require_rereadable
+from fitline.moments.rows import Rows, as_floats
 from fitline.moments.saved import moments_document, read_moments
 from fitline.moments.solution import Solution
 from fitline.moments.summary import Moments
@@ -164,6 +166,11 @@ class LogisticResult(GlmResult):
         with np.errstate(over="ignore"):
             ratio, (lower, upper) = np.exp(self.coef), np.exp(self.conf_int(level).T)
         return pl.DataFrame({"name": self.names, "odds_ratio": ratio, "lower": lower, "upper": upper})
+
+    def class_losses(self, rows: Rows) -> tuple[Array, Array]:
+        log_odds, is_event = self.linear_predictor(rows), as_floats(rows.variables[-1]) == 1
+        with np.errstate(invalid="ignore"):  # a missing row
+            return np.logaddexp(0, np.where(is_event, -log_odds, log_odds)), (log_odds > 0) == is_event
 
     @property
     def is_binary(self) -> bool:
