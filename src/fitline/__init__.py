@@ -8,6 +8,7 @@ from fitline.errors import DataError, FitlineError, FitlineWarning, FormulaError
 
 if TYPE_CHECKING:
     from fitline.api.fitting import compare, fit, fit_logistic
+    from fitline.api.lasso import fit_lasso
     from fitline.api.many import fit_groups, fit_many, fit_rolling
     from fitline.api.summaries import from_summary, from_sums
     from fitline.models.fit import Fit
@@ -28,6 +29,7 @@ __all__ = [
     "compare",
     "fit",
     "fit_groups",
+    "fit_lasso",
     "fit_logistic",
     "fit_many",
     "fit_rolling",

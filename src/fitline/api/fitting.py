@@ -47,11 +47,13 @@ def fit(x: Any, y: Any = None, *, data: Any = None, **options: Any) -> LinearFit
         if asked.cov is not None and short.source is not None:
             short = Sandwich(asked.cov, asked.lags).applied(short, short.source)
         return LinearFit(short)
+    if asked.ridge:
+        return cast(LinearFit, _ridge_fit(linear, "gaussian", x, y, data, asked))
     source, design = model_frame(x, y, data, asked, takes=["parts"])
     if design.plan.has_parts:
         from fitline.inference.panel import panel
 
-        return cast("LinearFit", fit_of(fitted(panel, source, design, asked)))
+        return cast(LinearFit, fit_of(fitted(panel, source, design, asked)))
     return LinearFit(fitted(linear, source, design, asked))
 
 
@@ -66,6 +68,8 @@ def fit_logistic(x: Any, y: Any = None, *, data: Any = None, **options: Any) -> 
     outcomes are refused.
     """
     asked = checked("fit_logistic", options)
+    if asked.ridge:
+        return cast(LogisticFit, _ridge_fit(logistic, "binomial", x, y, data, asked))
     return LogisticFit(fitted(logistic, *model_frame(x, y, data, asked), asked))
 
 
@@ -89,6 +93,12 @@ def compare(*fits: Any, **named: Fit) -> Any:
     import polars as pl
 
     return pl.DataFrame(comparison.compare_each([fit.result for fit in given]), strict=False)
+
+
+def _ridge_fit(*arguments: Any) -> Fit:
+    from fitline.api.wide import ridge_fit
+
+    return fit_of(ridge_fit(*arguments))
 
 
 def fitted(

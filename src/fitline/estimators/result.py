@@ -33,6 +33,7 @@ from fitline.sources import Level, Role, Source
 
 if TYPE_CHECKING:
     from fitline.estimators.influence import Influence
+    from fitline.estimators.lasso.search import Search
     from fitline.estimators.scores import Scores
     from fitline.formula import Term
     from fitline.formula.export.tree import Tree
@@ -423,6 +424,16 @@ class Result(ABC):
     def shown_coef(self) -> Array:
         """`coef`, with 0 for one that is only rounding error."""
         return self.coef
+
+    @property
+    def shown_terms(self) -> Sequence[int]:
+        """The places of the terms that the equation and the printed table show."""
+        return range(len(self.coef))
+
+    @property
+    def penalty_search(self) -> Search | None:
+        """A path of penalties, which is then what the plot shows."""
+        return None
 
     @property
     def shown_digits(self) -> int:

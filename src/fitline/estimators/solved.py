@@ -13,7 +13,7 @@ import numpy as np
 from fitline.estimators.covariance import Covariance
 from fitline.estimators.notes import collinear_warnings
 from fitline.estimators.result import Result
-from fitline.estimators.ridge import RidgeSolution
+from fitline.estimators.ridge import Penalty, RidgeSolution
 from fitline.estimators.scores import LeastSquaresScores, Scores
 from fitline.fields import Fields
 from fitline.formula.export.tree import Tree
@@ -61,6 +61,10 @@ class SolvedResult(Result):
     def ridge(self) -> float:
         """The ridge penalty, or 0."""
         return self.solution.penalty if isinstance(self.solution, RidgeSolution) else 0.0
+
+    @property
+    def asked_ridge(self) -> Penalty:
+        return self.solution.asked if isinstance(self.solution, RidgeSolution) else 0.0
 
     @property
     def has_full_rank(self) -> bool:
@@ -173,7 +177,7 @@ class SolvedResult(Result):
     def document(self) -> dict[str, Any]:
         solution, ridge = self.solution, None
         if isinstance(solution, RidgeSolution):
-            ridge = {"penalty": solution.penalty, "auto": solution.asked == "auto"}
+            ridge = solution.document()
         return {"ridge": ridge, "moments": moments_document(solution.moments)}
 
 
@@ -181,8 +185,7 @@ def read_solution(fields: Fields, design: Design) -> Solution:
     """From what `SolvedResult.document` wrote. It leaves out the collinear columns that the saved fit did."""
     moments = read_moments(fields.part("moments"), design)
     if fields.has("ridge"):
-        ridge = fields.part("ridge")
-        return RidgeSolution(moments, ridge.number("penalty", 0.0), auto=ridge.get("auto", bool))
+        return RidgeSolution.from_document(fields.part("ridge"), moments)
     stored = fields.part("coefficients")
     return Solution(
         moments, left_out=[j for j, name in enumerate(moments.selection.names) if not stored.has(name)]

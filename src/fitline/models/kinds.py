@@ -28,9 +28,12 @@ class TwoStageFit(Fit):
 
 
 def fit_of(result: Result) -> Fit:
-    return {"linear": LinearFit, "logistic": LogisticFit, "two-stage": TwoStageFit}.get(result.MODEL, Fit)(
-        result
-    )
+    if result.MODEL in ("lasso", "wide_ridge"):
+        from fitline.models.lasso import PenalisedFit
+
+        return PenalisedFit(result)
+    kinds = {"linear": LinearFit, "logistic": LogisticFit, "two-stage": TwoStageFit}
+    return kinds.get(result.MODEL, Fit)(result)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -29,6 +29,8 @@ MODELS = {
     "linear": ("linear", "LinearResult"),
     "panel": ("panel_results", "PanelResult"),
     "two-stage": ("panel_results", "TwoStageResult"),
+    "lasso": ("lasso.result", "LassoResult"),
+    "wide_ridge": ("wide.ridge", "WideRidgeResult"),
     "logistic": ("glm.logistic", "LogisticResult"),
 }
 

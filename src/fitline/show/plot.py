@@ -12,6 +12,7 @@ from fitline.line.straight import require_line
 from fitline.moments.fitted_rows import FittedRows
 from fitline.show.curve_plot import CurvePlot, draw_residuals, draw_shares
 from fitline.show.figures import BLUE, axes_for, label, legend, short
+from fitline.show.path_plot import plot_path
 from fitline.show.plot_data.binned_scatter import Cloud
 from fitline.show.plot_data.curves import (
     CURVE_POINTS,
@@ -32,6 +33,8 @@ MOST_PANELS = 12
 
 
 def plot(fit: Result, rows: FittedRows | None, ax: Any, options: PlotOptions) -> Axes | NDArray[Any]:
+    if fit.penalty_search is not None:
+        return plot_path(fit, fit.penalty_search, ax, options)
     curves, residuals = Curves.of(fit), options.residuals
     if not fit.design.plan.predictor_columns:
         raise FitlineError(f"{fit.formula!r} has no predictor to plot against.")

@@ -63,7 +63,7 @@ def write_report(
 
 
 def _page(fit: Result, rows: FittedRows | None, options: PlotOptions) -> str:
-    curves, omitted = Curves.of(fit), []
+    curves, omitted = None if fit.penalty_search else Curves.of(fit), []
     cloud = curves.cloud(rows) if curves and rows else None
 
     def part(name: str, make: Callable[[], T]) -> T | None:
@@ -146,6 +146,10 @@ def _cells(column: Column) -> list[str]:
 def _pictures(
     fit: Result, rows: FittedRows | None, curves: Curves | None, cloud: Cloud | None, options: PlotOptions
 ) -> list[Picture]:
+    if fit.penalty_search is not None:
+        axes = _panels(1 if fit.penalty_search.errors is None else 2)
+        plot(fit, rows, axes, replace(options, at=None))
+        return [_picture(ax, f"{ax.get_ylabel()} against the penalty") for ax in axes]
     if columns := panel_columns(fit):
         axes = _panels(len(columns))
         plot(fit, rows, axes, replace(options, at=None))

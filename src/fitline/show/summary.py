@@ -36,18 +36,15 @@ def equation(fit: Result) -> str:
     left, digits = fit.labels.predictor, fit.shown_digits
     if right := fit.right_side(lambda value: number(value, digits)):
         return f"{left} = {right}"
-    terms = [
-        (name, coef)
-        for name, coef in zip(fit.names, fit.shown_coef.tolist(), strict=True)
-        if not math.isnan(coef)
-    ]
+    names, coefs = fit.names, fit.shown_coef.tolist()
+    terms = [(names[place], coefs[place]) for place in fit.shown_terms if not math.isnan(coefs[place])]
     right = ""
     for place, (name, coef) in enumerate(terms[:TERMS_IN_EQUATION]):
         sign = (" - " if coef < 0 else " + ") if place else "-" * (coef < 0)
         is_intercept = place == 0 and fit.design.plan.intercept
         right += sign + number(abs(coef), digits) + ("" if is_intercept else f" {name}")
     more = f" + ... ({len(terms) - TERMS_IN_EQUATION:,} more terms)" if len(terms) > TERMS_IN_EQUATION else ""
-    return f"{left} = {' + '.join(filter(None, [right + more, *fit.unlisted_terms]))}"
+    return f"{left} = {' + '.join(filter(None, [right + more, *fit.unlisted_terms])) or 0}"
 
 
 def term_table(fit: Result, level: float = 0.95) -> list[list[str]]:
@@ -68,7 +65,7 @@ def term_table(fit: Result, level: float = 0.95) -> list[list[str]]:
     if ratio := fit.labels.ratio:
         with np.errstate(over="ignore"):
             columns[ratio] = list(map(number, np.exp(fit.coef)))
-    return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+    return [list(columns), *([cells[place] for cells in columns.values()] for place in fit.shown_terms)]
 
 
 def statistics(fit: Result) -> list[list[tuple[str, str]]]:

@@ -24,6 +24,7 @@ from fitline.estimators.glm.separation import WatchedForSeparation
 from fitline.estimators.glm.steps import Coefficients, WeightedLeastSquares
 from fitline.estimators.notes import spoken
 from fitline.estimators.result import Labels, Result, Statistic, finite_or_null
+from fitline.estimators.ridge import Penalty, asked_penalty
 from fitline.estimators.solved import read_solution
 from fitline.fields import Fields
 from fitline.kernels.vector import Array
@@ -47,10 +48,10 @@ LEAST_UNEXPLAINED = 0.2
 
 
 def logistic(source: Source, design: Design, options: FitOptions) -> LogisticResult:
-    return fit_logistic(source, design, float(options.ridge), options.firth)
+    return fit_logistic(source, design, asked_penalty(options), options.firth)
 
 
-def fit_logistic(source: Source, design: Design, ridge: float, firth: bool) -> LogisticResult:
+def fit_logistic(source: Source, design: Design, ridge: Penalty, firth: bool) -> LogisticResult:
     require_rereadable(source, "A logistic fit")
     linear = summarise_outcomes(source, design, penalised=bool(ridge))
     data, refinement = linear.moments.unrefined(), linear.moments.refinement
@@ -108,7 +109,7 @@ class LogisticResult(GlmResult):
         return "logistic ridge" if self.ridge else "logistic"
 
     def refitted(self, source: Source, design: Design) -> Result:
-        return fit_logistic(source, design, self.ridge, self.firth)
+        return fit_logistic(source, design, self.asked_ridge, self.firth)
 
     def nested_statistic(self, smaller: Self) -> float:
         if self.firth or smaller.firth:

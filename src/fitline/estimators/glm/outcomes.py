@@ -26,7 +26,7 @@ def summarise_outcomes(source: Source, design: Design, *, penalised: bool) -> So
     if response.column is None or design.kind_of[response.column] != "text":
         moments, is_binary = _summarise(source, design)
     if not is_binary:
-        moments, _ = _summarise(source, _with_classes(source, design))
+        moments, _ = _summarise(source, with_classes(source, design))
     least_squares.refuse_unusable(moments)
     least, most = moments.ranges()[:, -1]
     if least == most:
@@ -50,7 +50,7 @@ def _summarise(source: Source, design: Design) -> tuple[Moments, bool]:
     return Reading.of(source, design).fold(look, lambda a, b: (merge(a[0], b[0]), a[1] and b[1]))
 
 
-def _with_classes(source: Source, design: Design) -> Design:
+def with_classes(source: Source, design: Design) -> Design:
     response, name = design.response, design.response.column
     if name is None:
         raise DataError(f"{response.text!r} must be 0 or 1 in every row for a logistic fit.")

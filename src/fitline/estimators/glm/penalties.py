@@ -6,7 +6,7 @@ import numpy as np
 
 from fitline.estimators.glm.families import LOGIT
 from fitline.estimators.glm.steps import Coefficients, Reweight, WeightedLeastSquares
-from fitline.estimators.ridge import RidgeSolution
+from fitline.estimators.ridge import Penalty, RidgeSolution, Standardized, deviations, unwrapped
 from fitline.kernels.rowwise import RowFormula
 from fitline.kernels.vector import Real
 from fitline.moments import projection
@@ -22,15 +22,18 @@ MOST_FIRTH_STEPS = 1000  # they converge only linearly
 class Ridge(WeightedLeastSquares):
     """Adds `strength` times the sum of the squared slopes to the deviance (le Cessie and van Houwelingen 1992)."""
 
-    def __init__(self, reading: Reading, reweight: Reweight, first: Solution, strength: float) -> None:
+    def __init__(self, reading: Reading, reweight: Reweight, first: Solution, strength: Penalty) -> None:
         super().__init__(reading, reweight, first)
-        self.strength = strength
+        self.strength = float(unwrapped(strength))
+        self.scales = deviations(first.moments.unrefined()) if isinstance(strength, Standardized) else None
 
     def solve(self, moments: Moments) -> Solution:
-        return RidgeSolution(moments, self.strength)
+        return RidgeSolution(moments, self.strength, scales=self.scales)
 
     def penalty(self, coef: Coefficients, fit: Solution) -> float:
-        slopes = coef.raw[fit.moments.design.plan.intercept :]
+        slopes = (coef.raw if self.scales is None else coef.raw * self.scales)[
+            fit.moments.design.plan.intercept :
+        ]
         return self.strength * float(slopes @ slopes)
 
     def next_coef(self, coef: Coefficients, fit: Solution) -> Coefficients:
