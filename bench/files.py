@@ -82,14 +82,11 @@ def ten_times_as_wide():
     wide, narrow = scratch_folder() / "wide.csv", scratch_folder() / "narrow.csv"
     frame.write_csv(wide, float_precision=6)
     frame[:, :2000].write_csv(narrow, float_precision=6)
-    return Contest(
-        lambda: fitline.fit(formula, wide).coef,
-        {
-            "fitline, 2,000 columns, ten times": lambda: [
-                fitline.fit(formula, narrow).coef for _ in range(10)
-            ][0]
-        },
-    )
+
+    def ten_narrow_fits():
+        return np.mean([fitline.fit(formula, narrow).coef for _ in range(10)], axis=0)
+
+    return Contest(lambda: fitline.fit(formula, wide).coef, {"fitline, 2,000 columns x 10": ten_narrow_fits})
 
 
 # Taking at most 1.3 times as long as a peer that does less is a ratio of 0.77.

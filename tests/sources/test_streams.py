@@ -100,7 +100,7 @@ def test_many_files_are_one_table(tmp_path):
 
 def test_an_option_that_the_format_has_no_use_for_is_refused(tmp_path):
     FRAME.write_parquet(tmp_path / "data.parquet")
-    with pytest.raises(DataError, match="--summary-rows.* is for text and xlsx files"):
+    with pytest.raises(DataError, match=r"--summary-rows.* is for text and xlsx files"):
         open_source(tmp_path / "data.parquet", summary_rows="drop")
 
 
