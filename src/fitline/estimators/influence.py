@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -60,23 +61,25 @@ def cooks_distance(standardized: Array, leverage: Array, rank: float, out: Array
     return cooks
 
 
-class LeastSquaresInfluence(Influence):
-    def __init__(
-        self, solution: Solution, sigma: float, not_estimable: Callable[[Rows], Array | None]
-    ) -> None:
-        listed = projection.fitted(solution), projection.residual(solution)
-        self._project = Projection(solution, *listed, squared=projection.directions(solution))
-        self._sigma, self._not_estimable = sigma, not_estimable
-        self._df, self._rank = solution.df_resid, solution.moments.tally.n - solution.df_resid
+class NormalInfluence(Influence):
+    """For least squares, whether the model is linear or has been linearised."""
+
+    def __init__(self, sigma: float, df_resid: float, rank: int) -> None:
+        self.sigma, self._df, self.rank = sigma, df_resid, rank
+
+    @abstractmethod
+    def fill_fit(self, rows: Rows, out: Array, first: int) -> None:
+        """As `fill`, for the fitted value, the residual, and the leverage at a weight of 1."""
+
+    @abstractmethod
+    def directions(self, rows: Rows) -> Array:
+        """The model's columns, made orthonormal under the fitted rows' weights."""
 
     def fill(self, rows: Rows, out: Array, first: int) -> None:
-        self._project.fill(rows, out, first)
-        own = out[:, first : first + rows.n_rows]
-        if (unknown := self._not_estimable(rows)) is not None:
-            own[:3, unknown] = np.nan
-        _, residual, leverage, standardized, studentized, cooks = own
+        self.fill_fit(rows, out, first)
+        _, residual, leverage, standardized, studentized, cooks = out[:, first : first + rows.n_rows]
         with np.errstate(all="ignore"):
-            np.divide(residual, self._sigma, out=standardized)
+            np.divide(residual, self.sigma, out=standardized)
             if rows.weights is not None:
                 leverage *= rows.weights
                 standardized *= np.sqrt(rows.weights)
@@ -85,7 +88,7 @@ class LeastSquaresInfluence(Influence):
             for multiplier in rows.multipliers:
                 share[~(multiplier > 0)] = np.nan
             standardized /= np.sqrt(share, out=share)
-            cooks_distance(standardized, leverage, self._rank, out=cooks)
+            cooks_distance(standardized, leverage, self.rank, out=cooks)
             squares = np.square(standardized, out=share)
             left = np.maximum(np.subtract(self._df, squares, out=squares), 0.0, out=squares)
             left *= 1 / (self._df - 1) if self._df > 1 else np.nan
@@ -96,3 +99,25 @@ class LeastSquaresInfluence(Influence):
         if rows.weights is not None:
             residual *= np.sqrt(rows.weights)
         return PlottedRows(fitted, residual, leverage, standardized, cooks, standardized)
+
+
+class LeastSquaresInfluence(NormalInfluence):
+    def __init__(
+        self, solution: Solution, sigma: float, not_estimable: Callable[[Rows], Array | None]
+    ) -> None:
+        super().__init__(sigma, solution.df_resid, int(solution.moments.tally.n - solution.df_resid))
+        listed = projection.fitted(solution), projection.residual(solution)
+        self._project = Projection(solution, *listed, squared=projection.directions(solution))
+        self._solution, self._not_estimable = solution, not_estimable
+
+    def fill_fit(self, rows: Rows, out: Array, first: int) -> None:
+        self._project.fill(rows, out, first)
+        if (unknown := self._not_estimable(rows)) is not None:
+            out[:3, first : first + rows.n_rows][:, unknown] = np.nan
+
+    @cached_property
+    def _directions(self) -> Projection:
+        return Projection(self._solution, projection.directions(self._solution))
+
+    def directions(self, rows: Rows) -> Array:
+        return self._directions(rows)

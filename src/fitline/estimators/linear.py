@@ -11,12 +11,13 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.errors import Unsupported
+from fitline.estimators import known_errors
 from fitline.estimators.covariance import Covariance
 from fitline.estimators.degree import DegreeTrial, choose_degree
 from fitline.estimators.distributions import critical_t, f_p
 from fitline.estimators.influence import Influence, LeastSquaresInfluence
 from fitline.estimators.least_squares import least_squares
-from fitline.estimators.notes import spoken
+from fitline.estimators.notes import weighting_notes
 from fitline.estimators.result import (
     IntervalKind,
     Result,
@@ -26,7 +27,7 @@ from fitline.estimators.result import (
     normal_bounds,
     read_only,
 )
-from fitline.estimators.ridge import RidgeSolution
+from fitline.estimators.ridge import RidgeSolution, asked_penalty
 from fitline.estimators.solved import SolvedResult, filled, read_solution
 from fitline.fields import Fields
 from fitline.kernels.vector import Array
@@ -42,7 +43,7 @@ from fitline.sources import Source
 def linear(source: Source, design: Design, options: FitOptions) -> LinearResult:
     if options.degree == "auto":
         return LinearResult(*choose_degree(source, design))
-    return LinearResult(least_squares(source, design, options.ridge))
+    return LinearResult(least_squares(source, design, asked_penalty(options)))
 
 
 def require_least_squares(result: Result, what: str) -> LinearResult:
@@ -59,7 +60,22 @@ class SquaresResult(SolvedResult):
     def classical(self) -> Covariance | None:
         if isinstance(self.solution, RidgeSolution):
             return None
-        return Covariance("classical", _ratio(self.solution.scaled_sse, self.df_resid), self.df_resid)
+        return Covariance(
+            "classical", self.scaled_variance, math.inf if self.design.has_sigma else self.df_resid
+        )
+
+    @property
+    def scaled_variance(self) -> float:
+        """Of an observation whose weight is 1, in the solution's units."""
+        if self.design.has_sigma:
+            return scaled_up(1.0, -2 * self.solution.residual_exponent)
+        return _ratio(self.solution.scaled_sse, self.df_resid)
+
+    chi2 = property(known_errors.chi2)
+    chi2_p = property(known_errors.chi2_p)
+
+    def statistics(self) -> dict[str, Any]:
+        return super().statistics() | known_errors.named(self)
 
     @property
     def sse(self) -> float:
@@ -105,8 +121,8 @@ class SquaresResult(SolvedResult):
             return (
                 self.robust.wald(np.eye(solution.rank)[:, first:], solution.effects[first:]) / self.df_model
             )
-        sse = solution.scaled_sse
-        return solution.scaled_explained / self.df_model * self.df_resid / sse if sse else math.inf
+        variance = self.scaled_variance
+        return float(solution.scaled_explained / self.df_model / variance) if variance else math.inf
 
     @property
     def f_p(self) -> float:
@@ -115,6 +131,8 @@ class SquaresResult(SolvedResult):
     @property
     def loglik(self) -> float:
         """The maximised normal log-likelihood."""
+        if self.design.has_sigma:
+            return known_errors.loglik(self)
         if self.ridge or not (self.df_resid and self._scaled_total):
             return math.nan
         if not self.solution.scaled_sse:
@@ -124,8 +142,8 @@ class SquaresResult(SolvedResult):
 
     @property
     def n_parameters(self) -> float:
-        """As in R, sigma counts."""
-        return self.solution.rank + 1
+        """As in R, an estimated sigma counts."""
+        return self.solution.rank + (not self.design.has_sigma)
 
     def nested_statistic(self, smaller: Self) -> float:
         own, other = self.solution, smaller.solution
@@ -134,7 +152,7 @@ class SquaresResult(SolvedResult):
             - own.scaled_sse
         )
         with np.errstate(all="ignore"):
-            return float(np.float64(max(gain, 0.0)) / _ratio(own.scaled_sse, self.df_resid))
+            return float(np.float64(max(gain, 0.0)) / self.scaled_variance)
 
     @cached_property
     def _residual(self) -> Projection:
@@ -151,21 +169,16 @@ class SquaresResult(SolvedResult):
     def prediction_bounds(
         self, predictor: Array, stderr: Array, weights: Array | float, level: float
     ) -> tuple[Array, Array]:
-        return normal_bounds(
-            predictor, stderr, self.sigma / np.sqrt(weights), critical_t(level, self.df_tests)
-        )
+        noise = 1.0 if self.design.has_sigma else self.sigma
+        return normal_bounds(predictor, stderr, noise / np.sqrt(weights), critical_t(level, self.df_tests))
 
     @property
     def is_exact(self) -> bool:
-        return self.solution.is_exact
+        return self.solution.is_exact and not self.design.has_sigma
 
     def own_notes(self) -> Iterator[str]:
         yield from super().own_notes()
-        if (weights := self.design.weights) is not None:
-            yield (
-                f"The fit is weighted by {spoken(weights)}, taken as 1/variance up to a common factor. For rows "
-                "that stand for several observations, use counts=."
-            )
+        yield from known_errors.notes(self) if self.design.has_sigma else weighting_notes(self.design)
 
 
 @dataclass(eq=False)
@@ -188,10 +201,10 @@ class LinearResult(SquaresResult):
 
     @property
     def stderr(self) -> Array:
-        """The solve's own, which keep its digits, unless they are robust."""
+        """The solve's own, which keep its digits, unless they are robust or known."""
         return (
             super().stderr
-            if self.robust or isinstance(self.solution, RidgeSolution)
+            if self.robust or self.design.has_sigma or isinstance(self.solution, RidgeSolution)
             else self.solution.stderr
         )
 
@@ -199,6 +212,8 @@ class LinearResult(SquaresResult):
     def t(self) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = self.coef / self.stderr
+        if self.design.has_sigma:
+            return read_only(ratios)
         ratios[self.solution.zero_but_for_rounding] = np.nan
         if not self.solution.centred_lengths[-1]:
             ratios[np.isinf(ratios)] = np.nan
@@ -228,6 +243,8 @@ class LinearResult(SquaresResult):
         if len(self.coef) == 2 and intercept:
             first.append(Statistic("r", self.r, "share"))
         first.append(Statistic("R²" if intercept else "uncentred R²", self.r2, "share"))
+        if self.design.has_sigma:
+            return [first, known_errors.statistics(self)]
         first.append(Statistic("adjusted", self.r2_adj, "share"))
         first.append(Statistic("sigma", 0.0 * self.sigma if self.is_exact else self.sigma))
         if math.isnan(f := self.f) or self.is_exact:
@@ -259,6 +276,8 @@ class LinearResult(SquaresResult):
 
     def _accuracy_notes(self) -> Iterator[str]:
         is_sure = self.digits >= PROMISED_DIGITS
+        if self.design.has_sigma and (is_sure or self.solution.coefficients_hold):
+            return
         if not self._scaled_total:
             yield f"{self.design.response.text!r} does not vary, so R² and the tests are undefined."
         elif not self.df_resid:

@@ -8,6 +8,7 @@ FOR_AUTOCORRELATION = (
     'If the rows are in time order, use cov="HAC" (--cov HAC); if they come in groups, cluster= (--cluster); '
     "if they are sorted by a predictor, suspect a curve."
 )
+FOR_ANOTHER_SHAPE = "Try a curve of another shape, or with one more parameter."
 
 
 def _choices(*options: tuple[str, bool]) -> str:

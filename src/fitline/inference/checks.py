@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitline.errors import Unsupported
 from fitline.estimators.distributions import chi2_p, f_p, t_p
-from fitline.estimators.linear import LinearResult, require_least_squares
+from fitline.estimators.influence import NormalInfluence
 from fitline.estimators.result import Result
+from fitline.estimators.solved import SolvedResult
 from fitline.formula.inverse import inverse_of
 from fitline.inference import advice
 from fitline.inference.diagnostics import require_residuals
@@ -51,11 +53,14 @@ class _Wording(NamedTuple):
     advice: str
 
 
-def check(result: Result, rows: FittedRows) -> Checks:
-    results = require_least_squares(result, "A check of the residuals")
+def check(results: Result, rows: FittedRows) -> Checks:
     results.required_covariance("A check of the residuals")
+    if not isinstance(influence := results.influence(), NormalInfluence):
+        raise Unsupported(
+            f"A check of the residuals is for least-squares fits, and this is a {results.kind} fit."
+        )
     require_residuals(results, "check")
-    sums = sum_residuals(results, rows)
+    sums = sum_residuals(results, influence, rows)
     outliers = _outliers(results, sums)
     placeholders = _placeholders(results, tied_extremes(sums.extremes, sums.n, rows))
     return Checks(
@@ -93,7 +98,7 @@ def _judged(name: str, test: _Test, words: _Wording, *, matters: bool, df: float
     )
 
 
-def _curvature(results: LinearResult, sums: ResidualSums) -> Finding:
+def _curvature(results: Result, sums: ResidualSums) -> Finding:
     """Ramsey (1969): do the square and the cube of the fitted value explain the residuals?"""
     whole = sums.powers_by_powers
     spreads, axes = np.linalg.eigh(whole - sums.directions_by_powers.T @ sums.directions_by_powers)
@@ -109,13 +114,15 @@ def _curvature(results: LinearResult, sums: ResidualSums) -> Finding:
     words = _Wording(
         "No sign of a curve",
         f"A curve would explain {test.effect:.{0 if test.effect >= 0.1 else 2}%} of what the fit leaves",
-        advice.for_curvature(results.design),
+        advice.for_curvature(results.design)
+        if isinstance(results, SolvedResult)
+        else advice.FOR_ANOTHER_SHAPE,
     )
     matters = test.effect >= CURVED_SHARE
     return _judged("curvature", test, words, matters=matters, df=results.df_resid, df_to_pass=DF_FOR_FIT)
 
 
-def _variance(results: LinearResult, sums: ResidualSums) -> Finding:
+def _variance(results: Result, sums: ResidualSums) -> Finding:
     """Koenker's (1981) form of Breusch and Pagan's test: do the predictors explain the squared residuals?"""
     n, _, squares, _, fourths = sums.moments
     design, with_squares = sums.design_by_design, sums.design_by_squares
@@ -143,7 +150,7 @@ def _variance(results: LinearResult, sums: ResidualSums) -> Finding:
     return replace(found, verdict="ok") if is_robust and found.verdict in ("problem", "unclear") else found
 
 
-def _autocorrelation(results: LinearResult, sums: ResidualSums) -> Finding:
+def _autocorrelation(results: Result, sums: ResidualSums) -> Finding:
     """Durbin and Watson's (1950) statistic, against its exact mean and its large-sample variance."""
     test = _Test("Durbin-Watson")
     if results.design.counts is None and results.df_resid > 1:
@@ -174,7 +181,7 @@ def _autocorrelation(results: LinearResult, sums: ResidualSums) -> Finding:
     )
 
 
-def _normality(results: LinearResult, sums: ResidualSums, has_outlier: bool) -> Finding:
+def _normality(results: Result, sums: ResidualSums, has_outlier: bool) -> Finding:
     """Jarque and Bera (1980)."""
     _, mean, m2, m3, m4 = sums.moments / sums.moments[0]
     variance = m2 - mean**2
@@ -198,7 +205,7 @@ def _normality(results: LinearResult, sums: ResidualSums, has_outlier: bool) -> 
     )
 
 
-def _outliers(results: LinearResult, sums: ResidualSums) -> Finding:
+def _outliers(results: Result, sums: ResidualSums) -> Finding:
     """The largest studentized residual, with Bonferroni's correction (Cook and Weisberg 1982, section 2.2)."""
     t, where = sums.most_outlying
     test = _Test("Bonferroni")
@@ -218,7 +225,7 @@ def _outliers(results: LinearResult, sums: ResidualSums) -> Finding:
     return _judged("outliers", test, words, matters=True, df=results.df_resid, df_to_pass=DF_FOR_FIT)
 
 
-def _influence(results: LinearResult, sums: ResidualSums, has_outlier: bool) -> Finding:
+def _influence(results: Result, sums: ResidualSums, has_outlier: bool) -> Finding:
     """Cook (1977)."""
     if sums.pinned.n:
         others = f", as do {sums.pinned.n - 1:,} more" if sums.pinned.n > 1 else ""
@@ -241,7 +248,7 @@ def _influence(results: LinearResult, sums: ResidualSums, has_outlier: bool) -> 
     return Finding("influence", "Cook's distance", cooks, math.nan, cooks, message, verdict)
 
 
-def _placeholders(results: LinearResult, ties: list[TiedExtreme]) -> Finding:
+def _placeholders(results: Result, ties: list[TiedExtreme]) -> Finding:
     """Do many rows share one far-off value? Together they pull the fit so near that none of them is an outlier."""
     variables, name, test = results.design.variables, "placeholders", "tied extremes"
     judged = [

@@ -33,6 +33,9 @@ def compare(small: Result, large: Result) -> HypothesisTest:
             f"The fits are on different rows ({small.n:,} and {large.n:,}). Drop the rows with missing values "
             "first, and fit both to the rest."
         )
+    if (df := large.extra_df(small)) is not None:
+        _require_same_rows(small, large)
+        return HypothesisTest.of("The larger model", large.nested_statistic(small) or 0.0, df, covariance.df)
     large, extra = _extra_columns(small, large)
     _require_same_rows(small, large)
     statistic = None if large.robust else large.nested_statistic(small)

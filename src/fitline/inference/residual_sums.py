@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.estimators.distributions import critical_t
-from fitline.estimators.linear import LinearResult
+from fitline.estimators.influence import NormalInfluence
+from fitline.estimators.result import Result
 from fitline.inference.diagnostics import PinnedRows
 from fitline.inference.extremes import Extreme, extremes_of
 from fitline.kernels.vector import Array
-from fitline.moments import projection
 from fitline.moments.fitted_rows import FittedRows
-from fitline.moments.projection import Projection
 from fitline.moments.reading import rows_at_a_time
 from fitline.moments.rows import Rows
 
@@ -83,14 +82,13 @@ def _ends(series: Array) -> Array:
     return np.hstack([series[:, :1], series[:, -1:]])
 
 
-def sum_residuals(results: LinearResult, fitted: FittedRows) -> ResidualSums:
-    solution, sigma, influence = results.solution, results.sigma, results.influence()
-    project = Projection(solution, projection.directions(solution))
+def sum_residuals(results: Result, influence: NormalInfluence, fitted: FittedRows) -> ResidualSums:
+    data, sigma = results.data, influence.sigma
     # Centring and scaling the fitted values keeps their powers apart, and with an intercept changes no test.
-    least, most = solution.moments.ranges()[:, -1]
-    centre = solution.moments.response_mean if results.design.plan.intercept else 0.0
+    least, most = data.ranges()[:, -1]
+    centre = data.response_mean if results.design.plan.intercept else 0.0
     unit = max(most - centre, centre - least)
-    root_of_total_weight = solution.moments.root_total_weight
+    root_of_total_weight = data.root_total_weight
     outlying = critical_t(1 - 0.05 / min(results.n, 1e14), results.df_resid - 1)
 
     def summarise(rows: Rows) -> ResidualSums:
@@ -100,7 +98,7 @@ def sum_residuals(results: LinearResult, fitted: FittedRows) -> ResidualSums:
         values, residuals = values[chosen], residuals[chosen]
         ones = np.ones(rows.n_rows)
         roots, counts = np.sqrt(rows.weighted(ones))[chosen], rows.counted(ones)[chosen]
-        plain = project(rows)[:, chosen]
+        plain = influence.directions(rows)[:, chosen]
         directions, residuals, values = plain * roots, residuals / sigma * roots, (values - centre) / unit
         powers = np.stack([squares := values**2, squares * values]) * (roots / root_of_total_weight)
         design = np.vstack([ones[chosen], plain * root_of_total_weight])
@@ -124,4 +122,4 @@ def sum_residuals(results: LinearResult, fitted: FittedRows) -> ResidualSums:
             extremes_of(rows),
         )
 
-    return fitted.fold(summarise, ResidualSums.join, rows_at_a_time(project.n_outputs + 4))
+    return fitted.fold(summarise, ResidualSums.join, rows_at_a_time(influence.rank + 4))
