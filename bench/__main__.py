@@ -34,7 +34,13 @@ def main(texts: list[str]) -> int:
     failed = False
     print("| job | fitline | fastest peer | its time | ratio | goal | MB |\n|---|--:|---|--:|--:|--:|--:|")
     for group in GROUPS:
-        for job in importlib.import_module(f"bench.{group}").JOBS:
+        module = importlib.import_module(f"bench.{group}")
+        for name, limit, measure in getattr(module, "WAITS", ()):
+            if not texts or any(text == group or text in name for text in texts):
+                seconds = measure()
+                goal = f"under {limit} s" + ("" if seconds < limit else " (missed)")
+                print(f"| {name} | {duration(seconds)} | none | | | {goal} | |", flush=True)
+        for job in module.JOBS:
             if texts and not any(text == group or text in job.name for text in texts):
                 continue
             result = run(job)

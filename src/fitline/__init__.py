@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fitline.api.lasso import fit_lasso
     from fitline.api.many import fit_groups, fit_many, fit_rolling
     from fitline.api.summaries import from_summary, from_sums
+    from fitline.api.tables import table
     from fitline.models.fit import Fit
     from fitline.models.kinds import LogisticFit, load
     from fitline.models.linear import LinearFit, merge
@@ -37,6 +38,7 @@ __all__ = [
     "from_sums",
     "load",
     "merge",
+    "table",
 ]
 
 # Each name is imported when it is first used, so that `fitline --help` does not wait for NumPy.

@@ -90,9 +90,9 @@ def compare(*fits: Any, **named: Fit) -> Any:
         raise FitlineError("compare takes two fits or more, the smaller first.")
     if len(given) == 2 and not is_list:
         return comparison.compare(given[0].result, given[1].result)
-    import polars as pl
+    from fitline.show.frames import whole_frame
 
-    return pl.DataFrame(comparison.compare_each([fit.result for fit in given]), strict=False)
+    return whole_frame(comparison.compare_each([fit.result for fit in given]))
 
 
 def _ridge_fit(*arguments: Any) -> Fit:

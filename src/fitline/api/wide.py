@@ -45,7 +45,10 @@ def plain_rows(
         return None
     n, described = len(x), partial(_design, x, y, options.intercept)
     return Gathered(
-        Outline(described, options.intercept, Tally(n, n, 0, 0.0), n, float(arrays[1].mean())), *arrays, np.ones(n), np.ones(n, bool)
+        Outline(described, options.intercept, Tally(n, n, 0, 0.0), n, float(arrays[1].mean())),
+        *arrays,
+        np.ones(n),
+        np.ones(n, bool),
     )
 
 

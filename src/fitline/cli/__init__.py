@@ -10,7 +10,7 @@ import sys
 import click
 
 from fitline import __version__
-from fitline.cli import applying, fitting, teaching, warm
+from fitline.cli import applying, fitting, side_by_side, teaching, warm
 from fitline.cli.console import INTERRUPTED, Commands
 
 
@@ -34,6 +34,7 @@ for _command in (
     applying.calibrate,
     applying.score,
     applying.export,
+    side_by_side.table,
     applying.merge,
     warm.warm,
 ):

@@ -24,6 +24,7 @@ from fitline.cli.flags import (
     refuse_shared_paths,
     switch,
 )
+from fitline.cli.side_by_side import KEEP
 from fitline.options import MANY_FITS, OPTIONS, options_of
 
 # The verb that each flag asks for; the first that is given counts. With none, it is `fit`.
@@ -70,6 +71,7 @@ ONE_FIT = Flags(
 @EXTRAS
 @SCALE
 @TYPED
+@KEEP
 @OUTPUT
 @READING
 def fit(arguments: tuple[str, ...], **flags: Any) -> None:
@@ -101,6 +103,7 @@ def fit(arguments: tuple[str, ...], **flags: Any) -> None:
         from fitline.cli.many_fits import fit_many
 
         refuse_others(asked, (), f"with {chosen_by}")
+        refuse_if_given("keep", "a table of single fits")
         if verb == "fit_groups" and options.get("residual"):
             refuse_if_given("plot", "a table of fits, which --by --residual does not give")
         if not flags["plot"]:

@@ -163,5 +163,9 @@ SCALE = click.option(
 )
 JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON, with null for what is undefined.")
 OUTPUT = click.option(
-    "--output", "-o", metavar="OUT", help="Write the table to a .csv, .tsv, .json, .jsonl or .parquet file."
+    "--output",
+    "-o",
+    metavar="OUT",
+    help="Write the table to a file: rows as .csv, .tsv, .json, .jsonl or .parquet; "
+    "models as .txt, .md, .tex, .html, .csv or .xlsx.",
 )

@@ -9,10 +9,11 @@ import click
 
 import fitline
 from fitline.cli.extras import extras
-from fitline.cli.flags import MODELS, refuse_others
+from fitline.cli.flags import MODELS, refuse_if_given, refuse_others
 from fitline.cli.inputs import opened, opened_with_formulas
 from fitline.cli.points import points_at
 from fitline.cli.results import rendered
+from fitline.cli.side_by_side import side_by_side, write_models
 from fitline.sources import Source
 
 
@@ -27,6 +28,10 @@ def fit_one(
         model = getattr(fitline, verb)(formula, source, **options)
         return model.reverse() if "reverse" in asked else model
 
+    if flags["output"]:
+        from fitline.show.model_table import checked_suffix
+
+        checked_suffix(flags["output"])
     with ExitStack() as reading:
         if "update" in asked:
             given = MODELS.given(flags) | options | asked
@@ -39,16 +44,18 @@ def fit_one(
         else:
             source, formulas = reading.enter_context(opened_with_formulas(arguments, flags))
             if len(formulas) > 1:
-                from fitline.cli.side_by_side import side_by_side
-
                 refuse_others(
                     asked | {name: True for name in ["plot"] if flags[name]},
                     ("reverse",),
                     "with several formulas",
                 )
+                if not flags["as_json"]:
+                    refuse_if_given("level", "a single fit or --json; this table has no intervals")
                 side_by_side(list(map(fitted, formulas)), flags, source.paths)
                 return
             model = fitted(formulas[0])
+        if not flags["output"]:
+            refuse_if_given("keep", "several formulas, or --output")
         added = dict(extras(model, fitted, asked, flags))
         results = rendered(model, added, flags["level"], flags["as_json"])
         # The files come first, so that a closed pipe cannot lose them; a failure there cannot lose the fit.
@@ -61,7 +68,7 @@ def fit_one(
 
 def _write_files(model: Any, source: Source, asked: dict[str, Any], flags: dict[str, Any]) -> None:
     if flags["output"]:
-        fitline.table([model]).save(flags["output"], inputs=source.paths)
+        write_models([model], flags, source.paths)
     if "save" in asked:
         from fitline.models.saving import save
 

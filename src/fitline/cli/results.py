@@ -31,7 +31,7 @@ def rendered(model: Fit, extras: dict[str, Any], level: float, as_json: bool) ->
         refuse_if_given("level", "a fit that has intervals, which a penalised one does not")
     if as_json:
         return strict_json(
-            _plain(model, level) | {name: _plain(extra, level) for name, extra in extras.items()}
+            plain(model, level) | {name: plain(extra, level) for name, extra in extras.items()}
         )
     equation, rest = summary_text(model.result, most_terms=None, level=level).split("\n\n", 1)
     blocks = [click.style(equation, bold=True), rest, *(_text(extra, level) for extra in extras.values())]
@@ -64,11 +64,11 @@ def _text(result: Any, level: float) -> str:
     )
 
 
-def _plain(result: Any, level: float) -> Any:
+def plain(result: Any, level: float) -> Any:
     if isinstance(result, Fit):
         return _fit_document(result.result, level)
     if isinstance(result, list):
-        return [_plain(item, level) for item in result]
+        return [plain(item, level) for item in result]
     if dataclasses.is_dataclass(result) and not isinstance(result, type):
         return dataclasses.asdict(result)
     return result.to_dicts()

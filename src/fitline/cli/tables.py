@@ -15,14 +15,11 @@ import polars.selectors as cs
 
 from fitline.errors import FitlineError
 from fitline.output import whole_file
+from fitline.show.frames import kept_as_text
 from fitline.show.text import aligned, cell_text
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet")
 ROWS_ON_TERMINAL = 50
-
-# Text that a spreadsheet would run starts so, unless it is only a signed amount or a dash.
-_FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
-_AMOUNT = r"^\s*([+-]\s?\p{Sc}?[\d.,'’ ]*\d[.,]?([eE][+-]?\d+)?\s?[%\p{Sc}]?|-+)\s*$"
 
 
 def check_output(path: str | None, as_json: bool = False) -> None:
@@ -75,16 +72,11 @@ def _write(frames: Iterator[pl.DataFrame], file: IO[bytes], suffix: str) -> None
 
 def _delimited(frame: pl.DataFrame, suffix: str, header: bool) -> str:
     texts = (cs.string() | cs.categorical() | cs.enum()).as_expr().cast(pl.String).replace("", None)
-    names = pl.DataFrame({"name": frame.columns}).select(_kept_as_text(pl.col("name"))).to_series()
-    frame = frame.with_columns(_kept_as_text(texts).name.keep()).rename(
+    names = pl.DataFrame({"name": frame.columns}).select(kept_as_text(pl.col("name"))).to_series()
+    frame = frame.with_columns(kept_as_text(texts).name.keep()).rename(
         dict(zip(frame.columns, names, strict=True))
     )
     return frame.write_csv(separator="\t" if suffix == ".tsv" else ",", include_header=header)
-
-
-def _kept_as_text(text: pl.Expr) -> pl.Expr:
-    would_run = text.str.contains(_FORMULA_START) & ~text.str.contains(_AMOUNT)
-    return pl.when(would_run).then(text.str.replace("^", "'")).otherwise(text)
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:

@@ -222,7 +222,12 @@ class _Compiler:
         for own, other in ((left, right), (right, left)):
             if isinstance(other, String) and self._kind(own) == "text":
                 return self._level_comparison(own, node.sign, other)
-            if isinstance(other, Name) and self._is_unknown(other) and not self._is_unknown(own) and self._kind(own) == "text":
+            if (
+                isinstance(other, Name)
+                and self._is_unknown(other)
+                and not self._is_unknown(own)
+                and self._kind(own) == "text"
+            ):
                 level = shown(enclose(other.name, '"'))
                 raise Mistake(f"There is no such column. A level goes in quotes: {level}.", other.at)
         text = f"{self._side(left, right)} {node.sign} {self._side(right, left)}"

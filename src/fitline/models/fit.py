@@ -428,6 +428,11 @@ class Fit:
 
         return summary_text(self.result)
 
+    def __str__(self) -> str:
+        from fitline.show.summary import summary_text
+
+        return summary_text(self.result, most_terms=None)
+
     def _repr_html_(self) -> str:
         from fitline.show.html import summary_html
 
@@ -435,9 +440,9 @@ class Fit:
 
 
 def _table(columns: dict[str, Any]) -> pl.DataFrame:
-    import polars as pl
+    from fitline.show.frames import whole_frame
 
-    return pl.DataFrame(columns, strict=False)
+    return whole_frame(columns)
 
 
 def _unpickled(kind: type[Fit], document: dict[str, Any]) -> Fit:

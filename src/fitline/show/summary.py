@@ -18,7 +18,7 @@ def summary_text(fit: Result, most_terms: int | None = TERMS_IN_TABLE, level: fl
     shown = rows[:most_terms]
     table = aligned([header, *shown])
     if len(shown) < len(rows):
-        table.append(f"... and {len(rows) - len(shown):,} more terms; table() has them all")
+        table.append(f"... and {len(rows) - len(shown):,} more terms; print() and table() have them all")
     blocks = [[printable(equation(fit))], table, ["   ".join(map(stated, line)) for line in statistics(fit)]]
     blocks += [aligned(table, n_left=int(not table[1][0].isdigit())) for table in other_tables(fit)]
     if notes := fit.notes:

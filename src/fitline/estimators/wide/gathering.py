@@ -90,7 +90,9 @@ def _gathered(source: Source, design: Design, family: str, most_rows: int) -> Ga
         raise DataError(
             f"{design.response.text!r} is {only!r} in every row used. The fit needs both outcomes."
         )
-    outline = replace(outline, total_weight=float(weights.sum()), response_mean=float(np.average(y, weights=weights)))
+    outline = replace(
+        outline, total_weight=float(weights.sum()), response_mean=float(np.average(y, weights=weights))
+    )
     return Gathered(outline, columns.T, y, weights, used)
 
 

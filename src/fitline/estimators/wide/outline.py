@@ -32,7 +32,9 @@ class Outline:
     @staticmethod
     def of(moments: Moments) -> Outline:
         design, levels = moments.design, tuple(Levels(own, own) for own in moments.selection.levels)
-        return Outline(design, design.plan.intercept, moments.tally, moments.total_weight, moments.response_mean, levels)
+        return Outline(
+            design, design.plan.intercept, moments.tally, moments.total_weight, moments.response_mean, levels
+        )
 
     @cached_property
     def design(self) -> Design:
@@ -71,7 +73,12 @@ class Outline:
 
     def document(self) -> dict[str, Any]:
         levels = [{"values": list(known.values)} for known in self.levels]
-        return {**self.tally._asdict(), "total_weight": self.total_weight, "response_mean": self.response_mean, "levels": levels}
+        return {
+            **self.tally._asdict(),
+            "total_weight": self.total_weight,
+            "response_mean": self.response_mean,
+            "levels": levels,
+        }
 
     @staticmethod
     def from_document(fields: Fields, design: Design) -> Outline:
@@ -85,7 +92,9 @@ class Outline:
         tally = Tally(
             n_rows, fields.count("n", n_rows), fields.count("n_dropped"), fields.number("log_weights")
         )
-        return Outline(design, design.plan.intercept, tally, total_weight, fields.number("response_mean"), levels)
+        return Outline(
+            design, design.plan.intercept, tally, total_weight, fields.number("response_mean"), levels
+        )
 
 
 def refuse_infinite(rows: Rows) -> None:
