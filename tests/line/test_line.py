@@ -54,7 +54,7 @@ def test_reverse_with_robust_errors_needs_the_rows():
     assert_allclose(m.detach().reverse(data=CARS).stderr, m.reverse().stderr)
 
 
-@pytest.mark.parametrize("verb", ["reverse()", "calibrate(1)", "deming()", "mse_of(1, 0)"])
+@pytest.mark.parametrize("verb", ["reverse()", "deming()", "mse_of(1, 0)"])
 @pytest.mark.parametrize(
     ("options", "cause"), [({"degree": 2}, "one predictor"), ({"ridge": 1.0}, "ridge penalty")]
 )

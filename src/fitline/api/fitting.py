@@ -51,6 +51,10 @@ def fit(x: Any, y: Any = None, *, data: Any = None, **options: Any) -> LinearFit
         return cast(LinearFit, _ridge_fit(linear, "gaussian", x, y, data, asked))
     source, design = model_frame(x, y, data, asked, takes=["parts"])
     if design.plan.has_parts:
+        if design.has_sigma:
+            raise FitlineError(
+                "sigma= cannot be combined with '|' in the formula. Use weights=, or add C(group)."
+            )
         from fitline.inference.panel import panel
 
         return cast(LinearFit, fit_of(fitted(panel, source, design, asked)))

@@ -86,7 +86,7 @@ def predict(model_path: str, files: tuple[str, ...], interval: Any, ahead: int |
         click.echo(f"Predictions are on the scale of {model.design.response.text!r}.", err=True)
 
 
-@click.command(short_help="Read x back from measurements of y, by a saved line.")
+@click.command(short_help="Read x back from measurements of y, by a saved line or curve.")
 @click.argument("model_path", metavar="M.json")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--weights", metavar="COL", help="The measurements' weights, for a weighted model.")
@@ -102,23 +102,22 @@ def predict(model_path: str, files: tuple[str, ...], interval: Any, ahead: int |
 @JSON
 @READING
 def calibrate(model_path: str, files: tuple[str, ...], replicates: int, **flags: Any) -> None:
-    """Write the rows of FILE with `x` added: the x at which the line gives each y.
+    """Write the rows of FILE with `x` added: the x at which the fit gives each y.
 
     The measurements are in the column named as the model's response. `lower` and `upper` bound x, and
-    `extrapolated` is true outside the standards.
+    `extrapolated` is true outside the standards. A curve adds `status`, which says why an x is missing.
     """
     from fitline.cli.inputs import opened
     from fitline.cli.tables import check_output, write_table
     from fitline.formula import match_name
-    from fitline.line.calibration import Calibration
-    from fitline.line.straight import require_line
+    from fitline.line.calibration import calibration
     from fitline.models.saving import load
 
     check_output(flags["output"], flags["as_json"])
-    model = require_line(load(model_path), "Calibration", intercept=False)
+    model = load(model_path)
     with opened(list(files), model.design.response.columns, flags, every_row=True) as source:
         weights = flags["weights"] and match_name(flags["weights"], source.names)
-        job = Calibration(model, flags["level"], replicates, weights)
+        job = calibration(model, flags["level"], replicates, weights)
         write_table(
             rows_with(job.reading(source), job),
             flags["output"],

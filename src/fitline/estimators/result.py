@@ -143,6 +143,13 @@ class Result(ABC):
         """How each row's linear predictor (across) moves with each parameter of the covariance (down)."""
         raise self.unsupported("An interval")
 
+    def partial(self, rows: Rows, variable: int) -> Array | None:
+        """The derivatives in one variable of the linear predictor, and below it of `gradient`.
+
+        None leaves them to finite differences, which suit a polynomial.
+        """
+        return None
+
     def scores(self) -> Scores:
         raise self.unsupported("A robust standard error")
 

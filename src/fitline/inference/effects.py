@@ -224,6 +224,8 @@ class _Averages:
 
     def _partial(self, rows: Rows, place: int) -> Array:
         """The derivative in one variable. It has a single column if that is the same for every row."""
+        if (own := self._result.partial(rows, place)) is not None:
+            return own
         terms = [term for term in self._result.design.plan.terms if place in dict(term.powers)]
         step = self._steps[place] if self._steps else 1.0
         if self._result.IS_LINEAR_IN_TERMS and all(

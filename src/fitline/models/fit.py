@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from fitline.inference.findings import Checks
     from fitline.inference.hypotheses import HypothesisTest
     from fitline.inference.scoring import Score
+    from fitline.line.validation import DetectionLimit
 
     # A table with a row for each row of the data: pandas if the data was, and otherwise polars.
     Frame: TypeAlias = pl.DataFrame | pd.DataFrame
@@ -312,25 +313,43 @@ class Fit:
         weights: Any = None,
         **options: Unpack[ReadOptions],
     ) -> Frame:
-        """A table of `x`, `lower`, `upper` and `extrapolated`: where the line reaches each reading.
+        """A table of `x`, `lower`, `upper` and `extrapolated`: where the line or curve reaches each reading.
 
-        The interval is Fieller's. Readings and answers are in their columns' own units, whatever the transforms.
-        `y0` holds values of the response's column, or is a table with that column. Each is the mean of
-        `replicates` measurements; `math.inf` says that it has no noise. A weighted fit needs the readings'
-        `weights`, as values or as a column's name.
+        The interval holds every x whose prediction band holds the reading. Readings and answers are in their
+        columns' own units, whatever the transforms. `y0` holds values of the response's column, or is a table with
+        that column; for a logistic fit they are probabilities. Each is the mean of `replicates` measurements;
+        `math.inf` says that it has no noise. A weighted fit needs the readings' `weights`, as values or as a column's
+        name, unless its own were a formula. A curve's table adds `status`, which says why an x is NaN.
         """
-        from fitline.line import straight
-        from fitline.line.calibration import Calibration
+        from fitline.line.calibration import calibration, readings_design
 
         result = self.result
         column = weights if weights is None or isinstance(weights, str) else "(weights)"
-        calibration = Calibration(
-            straight.require_line(result, "Calibration", intercept=False), level, replicates, column
-        )
-        source = new_rows.predictors_of(straight.reversed_design(result.design), result.named, y0, **options)
+        job = calibration(result, level, replicates, column)
+        source = new_rows.predictors_of(readings_design(result), result.named, y0, **options)
         if column is not weights:
             source = with_columns(source, {"(weights)": weights})
-        return source.table(calibration.of(source), per_row=True)
+        return source.table(job.of(source), per_row=True)
+
+    def lack_of_fit(self, data: Any = None) -> HypothesisTest:
+        """Test whether the fit misses the replicates' means by more than their own scatter explains."""
+        from fitline.line.validation import lack_of_fit
+
+        return lack_of_fit(self.result, given_rows.own_rows(self.result, data) or self.result.rows())
+
+    def detection_limit(self, sigma: float | Literal["residual", "intercept"] = "residual") -> DetectionLimit:
+        """`lod` and `loq`, ICH's 3.3 and 10 sigma over the slope. `sigma` may be the blanks' standard deviation."""
+        from fitline.line.validation import detection_limit
+
+        return detection_limit(self.result, sigma)
+
+    def recovery(self, data: Any = None) -> pl.DataFrame:
+        """For each standard `x`: its `n` readings' mean x, `found`, and in percent their `recovery` and `cv`."""
+        import polars as pl
+
+        from fitline.line.validation import recovery
+
+        return pl.DataFrame(recovery(self.result, given_rows.rows_of(self.result, data, weighted=False)))
 
     def plot(
         self,
