@@ -84,9 +84,10 @@ def five_per_group():
     )
 
 
-def residuals_by_date():
+def residuals_by_date(in_order):
     names = [f"x{number}" for number in range(10)]
-    data = frame(5_000_000, names, 2500).sort("key")
+    data = frame(5_000_000, names, 2500)
+    data = data.sort("key") if in_order else data
     line = polars_ds.lin_reg(*names, target="y", add_bias=True, return_pred=True)
     return Contest(
         lambda: fitline.fit_groups("y ~ .", data, by="key", residual=True),
@@ -162,7 +163,8 @@ JOBS = [
     Job("line per group, 10M rows, 10 groups", 2, partial(line_per_group, 10**7, 10)),
     Job("line per group, 10M rows, 2M groups", 2, partial(line_per_group, 10**7, 2_000_000)),
     Job("5 predictors per group, 2M rows, 10k groups", 4, five_per_group),
-    Job("residuals by date, 5M rows, 2,500 dates, 10 predictors", 5, residuals_by_date),
+    Job("residuals by date, 5M rows, 2,500 dates, 10 predictors", 5, partial(residuals_by_date, True)),
+    Job("residuals by date, the same rows in no order", 5, partial(residuals_by_date, False)),
     Job("rolling line with errors and R², 2M rows, window 250", 2, partial(rolling_line, 2_000_000)),
     Job("rolling, 5 predictors, 500k rows", 5, rolling_five),
     Job("1,000 rows x 20,000 responses", 2, partial(many_responses, 1000, 20_000)),

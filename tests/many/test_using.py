@@ -45,6 +45,17 @@ def test_each_group_equals_the_verb_on_its_rows(verb, formula, options, tmp_path
     assert_same_tables(read.drop("^(t|p)_.*$"), fits.drop("^(t|p)_.*$"))
 
 
+def test_a_plate_of_curves_with_a_bad_well():
+    random, dose = np.random.default_rng(1), np.tile([0.0, 0.1, 0.3, 1, 3, 10, 30, 100], 6)
+    well = np.repeat(["A1", "A2", "A3"], 16)
+    od = np.where(well == "A2", 0.5, 2 * dose / (dose + 3) + random.normal(size=48) / 50)
+    plate = pl.DataFrame({"well": well, "dose": dose, "od": od})
+    fits = fitline.fit_groups("od ~ logistic4(dose)", plate, by="well", using=fitline.fit_curve)
+    assert (fits["status"] == "ok").to_list() == [True, False, True]
+    m, own = fitline.fit_curve("od ~ logistic4(dose)", plate[32:]), estimates(fits.row(2, named=True))
+    np.testing.assert_allclose([own.coef, own.stderr], [m.coef, m.stderr], rtol=1e-6)
+
+
 def test_least_squares_gives_the_usual_table():
     data = table().drop("won")
     data = data.filter(

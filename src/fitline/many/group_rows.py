@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
+from typing import cast
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from fitline.many.responses import missing_value
 from fitline.moments.levels import Levels
 from fitline.moments.rows import as_floats, recoded
 from fitline.moments.summary import data_changed
-from fitline.sources import Batch, Column, ColumnType, Labels, Request, Role, Source, Wanted
+from fitline.sources import Batch, Column, ColumnType, Labels, Numbers, Request, Role, Source, Wanted
 from fitline.sources.memory.columns import Stored
 
 
@@ -46,7 +47,11 @@ class SortedColumns:
         return {name: self._held[name, request] for name, request in requests.items()}
 
     def _read(self, requests: Mapping[str, Request]) -> None:
-        batches = list(self.whole.batches(requests))
+        # A key may be numbers in one batch and labels in the next, which could not be joined.
+        wanted = {
+            name: Request("label" if role == "key" else role, kind) for name, (role, kind) in requests.items()
+        }
+        batches = list(self.whole.batches(wanted))
         if sum(batch.n_rows for batch in batches) != len(self.order):
             raise data_changed()
         for name, request in requests.items():
@@ -59,9 +64,9 @@ class SortedColumns:
 
 
 def _joined(parts: Sequence[Column]) -> Column:
-    labels = [part for part in parts if isinstance(part, Labels)]
-    if not labels:
-        return joined_numbers(parts)  # type: ignore[arg-type]
+    if not isinstance(parts[0], Labels):
+        return joined_numbers(cast(Sequence[Numbers], parts))
+    labels = cast(Sequence[Labels], parts)
     levels = reduce(
         Levels.joined, (Levels(part.levels, part.levels if part.declared else ()) for part in labels)
     )
