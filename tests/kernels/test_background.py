@@ -28,6 +28,8 @@ def start_builder():
         matrices.added(np.ones((2, 9)), np.ones((2, 9)))
     print(background._State.builder.process.pid, flush=True)
 """
+# Numba's trial of each folder fails, even for root.
+NOWHERE_TO_WRITE = "import tempfile; tempfile.TemporaryFile = lambda dir: open(dir, 'w')\n"
 
 
 def python(code, cache, **environment):
@@ -88,7 +90,13 @@ def test_short_processes_that_recur_fill_the_cache(tmp_path):
 
 
 def test_with_nowhere_to_write_a_busy_process_compiles_for_itself(tmp_path):
-    (tmp_path / "file").touch()
     code = "jit.SECONDS_TO_BUILD = 0.2; print(work_until_compiled(), background._State.builder)"
-    done = python(code, tmp_path / "file" / "cache", NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator")
+    done = python(NOWHERE_TO_WRITE + code, tmp_path)
+    assert done.stdout.split() == ["True", "None"], done.stderr
+
+
+def test_a_cache_that_cannot_be_written_is_still_read(tmp_path):
+    python("work_until_compiled()", tmp_path, FITLINE_JIT="always", NUMBA_CACHE_LOCATOR_CLASSES="")
+    code = "background.Order.build_here = None; print(work_until_compiled(), background._State.builder)"
+    done = python(NOWHERE_TO_WRITE + code, tmp_path, NUMBA_CACHE_LOCATOR_CLASSES="")
     assert done.stdout.split() == ["True", "None"], done.stderr

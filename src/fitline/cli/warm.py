@@ -17,7 +17,7 @@ def examples() -> dict[str, Callable[[], object]]:
     import numpy as np
 
     rng = np.random.default_rng(0)
-    x, noise = rng.normal(size=(2, 3000))
+    x, noise = rng.normal(size=(2, 1 << 16))
     y, row = x + noise, np.arange(len(x))
     data: dict[str, Any] = {"x": x, "y": y, "g": row % 50}
     return {
@@ -25,7 +25,9 @@ def examples() -> dict[str, Callable[[], object]]:
         "merging": lambda: fitline.fit(x, y).update(x + 1e6, y),
         "robust errors": lambda: fitline.fit("y ~ x", data, cluster="g").stderr,
         "logistic": lambda: fitline.fit_logistic(x, y > 0),
+        "Firth's penalty": lambda: fitline.fit_logistic(x, y > 0, firth=True),
         "groups": lambda: [fitline.fit_groups(x + 1e6 * g, y, by=g) for g in (row % 50, row % 50 << 40)],
+        "groups' residuals": lambda: fitline.fit_groups(x, y, by=row % 3, residual=True),
         "windows": lambda: fitline.fit_rolling(x, y, window=20),
         "windows in time": lambda: [fitline.fit_rolling(x, y, window=20, on=on) for on in (row, row / 2)],
         "exponential decay": lambda: fitline.fit_rolling(x, y, half_life=20),

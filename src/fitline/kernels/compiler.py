@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numba
 from numba import cloudpickle
+from numba.core import caching
 from numba.core.compiler_lock import global_compiler_lock
 
 from fitline.kernels import pipeline
@@ -20,6 +21,16 @@ Helpers: TypeAlias = Mapping[Code, tuple[Code, bool]]
 
 _DAMAGED_CACHE = UnpicklingError, EOFError
 _register_once = cache(pipeline.register_helper)
+
+
+class _ReadOnlyCache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba passes over a folder that it cannot write, such as one that `fitline warm` filled for an image."""
+
+    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
+        _locator_classes = tuple(
+            type(locator.__name__, (locator,), {"ensure_cache_path": lambda _: None})
+            for locator in caching.CompileResultCacheImpl._locator_classes
+        )
 
 
 def types_of(args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -41,10 +52,12 @@ def load(source: Code, types: tuple[Any, ...], helpers: Helpers) -> Code | None:
     """The kernel from the cache, or None if it is not there."""
     with global_compiler_lock:
         dispatcher = _dispatcher(source)
-        if types not in dispatcher.overloads and cache_folder(source):
-            with suppress(OSError, *_DAMAGED_CACHE):
+        for kind in (caching.FunctionCache, _ReadOnlyCache):
+            with suppress(RuntimeError, OSError, *_DAMAGED_CACHE):
                 # The public way first imports all that Numba can compile, which doubles the wait.
-                if found := dispatcher._cache._load_overload(types, dispatcher.targetctx):
+                if types not in dispatcher.overloads and (
+                    found := kind(source)._load_overload(types, dispatcher.targetctx)
+                ):
                     dispatcher.add_overload(found)
         if types not in dispatcher.overloads:
             return None
