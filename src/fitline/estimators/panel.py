@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
+from fitline.estimators.absorbed.result import AbsorbingResult
 from fitline.estimators.least_squares import moments_of, refuse_unusable
 from fitline.estimators.panel_results import PanelResult, Sums, TwoStageResult, joint_design
 from fitline.moments.design import Design
 from fitline.moments.summary import Moments
 from fitline.sources import Source
 
+R = TypeVar("R", bound=AbsorbingResult)
 
-class Estimated(NamedTuple):
-    result: PanelResult
+
+class Estimated(NamedTuple, Generic[R]):
+    result: R
     table: Source  # has all the formula's columns, less any effects
     summed: Moments  # of that table
 
 
-def estimate(source: Source, design: Design) -> Estimated:
+def estimate(source: Source, design: Design) -> Estimated[PanelResult]:
     model = TwoStageResult if design.plan.n_endogenous else PanelResult
     if design.plan.absorbed:
         # These import polars, which instruments alone do not need.

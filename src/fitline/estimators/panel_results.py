@@ -17,7 +17,6 @@ from fitline.estimators.distributions import HypothesisTest, critical_t
 from fitline.estimators.instruments import Stages, anderson_rubin
 from fitline.estimators.linear import SquaresResult
 from fitline.estimators.result import Result, Statistic
-from fitline.estimators.scores import Scores
 from fitline.fields import Fields
 from fitline.kernels.vector import Array
 from fitline.moments.derived import narrowed
@@ -84,9 +83,6 @@ class PanelResult(AbsorbingResult, SquaresResult):
         from fitline.estimators.panel import estimate
 
         return estimate(source, self.given_design(design)).result
-
-    def scores(self) -> Scores:
-        raise self.unsupported("A row's score")
 
     @cached_property
     def _scaled_total(self) -> float:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from fitline.errors import FitlineError
-from fitline.estimators.panel import Estimated, estimate
+from fitline.estimators.absorbed.result import AbsorbingResult
+from fitline.estimators.panel import Estimated, R, estimate
 from fitline.estimators.panel_results import PanelResult, TwoStageResult
 from fitline.estimators.scores import Scores
 from fitline.inference.robust import Sandwich
@@ -25,20 +27,28 @@ def panel(source: Source, design: Design, options: FitOptions) -> PanelResult:
     if options.ridge or options.degree == "auto":
         option = "ridge=" if options.ridge else 'degree="auto"'
         raise FitlineError(f"{option} cannot be used with absorbed effects or instruments.")
-    refuse_leverage(design, options)
-    sandwich, estimated = Sandwich.asked(options, design, source), estimate(source, design)
-    return estimated.result if sandwich is None else _with_robust(estimated, sandwich)
+    return _with_errors(estimate, source, design, options)
 
 
-def refuse_leverage(design: Design, options: FitOptions) -> None:
+def absorbed_poisson(source: Source, design: Design, options: FitOptions) -> AbsorbingResult:
+    from fitline.estimators.absorbed.poisson import poisson
+
+    return _with_errors(poisson, source, design, options)
+
+
+def _with_errors(
+    estimator: Callable[[Source, Design], Estimated[R]], source: Source, design: Design, options: FitOptions
+) -> R:
     if design.plan.absorbed and options.cov in ("HC2", "HC3"):
         raise FitlineError(
             f'cov="{options.cov}" needs each row\'s leverage, which absorbed effects do not give. Use "HC1" or '
             "cluster=, or give the factors as C(...) terms."
         )
+    sandwich, estimated = Sandwich.asked(options, design, source), estimator(source, design)
+    return estimated.result if sandwich is None else _with_robust(estimated, sandwich)
 
 
-def _with_robust(estimated: Estimated, sandwich: Sandwich) -> PanelResult:
+def _with_robust(estimated: Estimated[R], sandwich: Sandwich) -> R:
     result, table, summed = estimated
     reading, read = Reading.of(table, summed.design, summed.levels), Solution(summed)
 

@@ -44,7 +44,8 @@ class Demeaned(NamedTuple):
 class Columns:
     """The selected columns but the constant, scaled as in their moments, with the response last."""
 
-    def __init__(self, pooled: Solution) -> None:
+    def __init__(self, pooled: Solution, *, reweighted: bool = False) -> None:
+        """`reweighted` says that the rows will have weights, even if they were given none."""
         moments, design = pooled.moments, pooled.moments.design
         self.count, self._weight_exponent = len(moments.exponents) - 1, moments.weight_exponent
         # Subtracting its origin might round a column of floats, and its effects take any origin out.
@@ -63,7 +64,7 @@ class Columns:
         self.design = Design(
             plan_of_columns(self._names[:-1], kinds[:-1], self._names[-1], 1, True),
             kinds,
-            weights=design.weights and "(weights)",
+            weights="(weights)" if design.weights or reweighted else None,
             counts=design.counts and "(counts)",
             clusters=design.clusters,
         )

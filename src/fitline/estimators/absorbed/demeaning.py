@@ -82,6 +82,9 @@ class Demeaner:
             self._remove(columns[start : start + CHUNK], effects[start : start + CHUNK], tolerance)
         return effects
 
+    def add(self, effects: Array, column: Array) -> None:
+        absorb.sweep(column, self.groups.codes, NO_VALUES, len(effects), -effects)
+
     def _remove(self, columns: Sequence[Array], effects: Array, tolerance: float) -> None:
         totals, lengths = np.empty_like(effects), np.zeros(len(columns))
         self._sweep(columns, [NO_VALUES] * len(columns), totals, lengths)

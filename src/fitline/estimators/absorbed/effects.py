@@ -10,16 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from fitline.errors import Unsupported
 from fitline.estimators.absorbed import levels
 from fitline.estimators.absorbed.columns import Demeaned
 from fitline.fields import Fields
+from fitline.formula import Expression
+from fitline.formula.export.tree import Tree, total
 from fitline.kernels import matrices
 from fitline.kernels.vector import Array
+from fitline.moments import projection
 from fitline.moments.derived import unshifting
 from fitline.moments.design import Design
 from fitline.moments.projection import OFF_THE_PLANE, Combination, Projection
 from fitline.moments.rows import Rows
 from fitline.moments.solution import Solution
+from fitline.moments.trees import keys_of, sum_tree, with_offset
+from fitline.sources.text.spelling import plain_value
 
 # The rows of a factor's table of values.
 REPORTED, SHIFTED, CHECK = range(3)
@@ -33,17 +39,17 @@ class Absorbed(NamedTuple):
     cluster_rank: int  # how many of them count in the correction of clustered errors
     n_sets: int  # connected sets
     n_singletons: int
-    n_all_zero: int = 0  # observations in levels with no counts
+    n_separated: int = 0  # zeros that a Poisson fit matches exactly, such as those of a level with no counts
 
     @staticmethod
-    def of(found: Demeaned, n_singletons: int, n_all_zero: int = 0) -> Absorbed:
+    def of(found: Demeaned, n_singletons: int, n_separated: int = 0) -> Absorbed:
         sizes = tuple(map(len, found.levels))
         # Effects that are nested in the clusters cost nothing (Cameron and Miller 2015, section III.B).
         others = 1 + sum(size - 1 for size, nested in zip(sizes, found.nested, strict=True) if not nested)
         sets = [own for own in found.sets if own is not None]
         n_sets = int(np.count_nonzero(np.bincount(min(sets, key=len)))) if sets else 1
         cluster_rank = min(others, found.rank) if any(found.nested) else found.rank
-        return Absorbed(sizes, found.rank, cluster_rank, n_sets, n_singletons, n_all_zero)
+        return Absorbed(sizes, found.rank, cluster_rank, n_sets, n_singletons, n_separated)
 
     @staticmethod
     def read(fields: Fields, design: Design) -> Absorbed:
@@ -70,8 +76,8 @@ class Absorbed(NamedTuple):
         if self.n_singletons:
             were = "singleton was" if self.n_singletons == 1 else "singletons were"
             yield f"{self.n_singletons:,} {were} dropped: a row alone in its level is fitted exactly."
-        if self.n_all_zero:
-            yield f"{self.n_all_zero:,} row(s) were dropped because every count in one of their levels is 0."
+        if self.n_separated:
+            yield f"{self.n_separated:,} row(s) of zeros were dropped, since the effects or the terms fit them exactly."
 
 
 def names_of(design: Design) -> list[str]:
@@ -107,11 +113,11 @@ class Effects:
             + 100 * pooled.rounding_lengths
             + 1e-20 * pooled.raw_lengths
         )
-        leeway = np.abs(dependencies) @ sizes[columns] / math.sqrt(pooled.moments.scaled_total_weight)
+        leeway = np.abs(dependencies) @ sizes[list(columns)] / math.sqrt(pooled.moments.scaled_total_weight)
         shares = np.random.default_rng(0).uniform(0.5, 1, len(leeway)) / max(len(leeway), 1)
         own[CHECK] = shares / np.maximum(leeway, 1e-100) @ dependencies
         weights = np.zeros((3, len(origins)))
-        weights[:, columns] = own
+        weights[:, list(columns)] = own
         values = [weights[:, 1:] @ effects for effects in found.effects]
         values[0] += (weights[:, 0] - weights @ origins)[:, None]
         for table, free in zip(values, found.free, strict=True):
@@ -124,6 +130,10 @@ class Effects:
         """The sum over each row's levels; NaN if the fit does not know one."""
         total = np.zeros(rows.n_rows)
         for names, known, values in zip(rows.design.plan.absorbed, self.levels, self.values, strict=True):
+            if not rows.batch.columns.keys() >= set(names):
+                raise Unsupported(
+                    f"With absorbed effects, a prediction needs a level of {':'.join(names)!r}."
+                )
             codes, own = levels.levels_in(rows.batch, names)
             places = levels.places(known, own)
             total += np.where(places < 0, np.nan, values[which][places])[codes]
@@ -132,6 +142,29 @@ class Effects:
     def not_estimable(self, rows: Rows, solution: Solution) -> Array:
         mix = Projection(solution, Combination(matrices.widened(self.mix[None]), np.ones(1)))(rows)[0]
         return ~np.isnan(mix) & ~(np.abs(mix - self.of_rows(rows, CHECK)) <= 1)  # type: ignore[no-any-return]
+
+    def tree(self, solution: Solution, checked: bool) -> Tree:
+        """The linear predictor, to export. `checked` makes it missing wherever `not_estimable` holds."""
+        moments, design = solution.moments, solution.moments.design
+
+        def combined(coefficients: Array, sign: int, which: int) -> Tree:
+            factors = zip(design.plan.absorbed, self.levels, self.values, strict=True)
+            lookups = (
+                _lookup(
+                    design,
+                    names,
+                    [level.split(levels.JOINT) for level in known.cast(pl.String)],
+                    (sign * values[which]).tolist(),
+                )
+                for names, known, values in factors
+            )
+            return total(
+                [sum_tree(moments, np.ldexp(coefficients, -moments.exponents), moments.origins), *lookups]
+            )
+
+        slopes = projection.fitted(solution)
+        fitted = with_offset(combined(slopes.coefficients.sum(axis=0)[0] * slopes.scales, 1, SHIFTED), design)
+        return ("case", ("<=", ("abs", combined(self.mix, -1, CHECK)), 1.0), fitted) if checked else fitted
 
     def table(self, design: Design) -> pl.DataFrame:
         return pl.concat(
@@ -170,3 +203,20 @@ def _set_references(effects: list[Array], sets: Sequence[Array | None]) -> None:
     for later in effects[1:]:
         effects[0] += later[0]
         later -= later[0]
+
+
+def _lookup(design: Design, names: Sequence[str], cells: list[list[str]], values: list[float]) -> Tree:
+    """The value at a row's labels in these columns. `cells` has those labels for each value."""
+    if not names:
+        return values[0]
+    groups: dict[str, tuple[list[list[str]], list[float]]] = {}
+    for (label, *rest), value in zip(cells, values, strict=True):
+        groups.setdefault(label, ([], []))[0].append(rest)
+        groups[label][1].append(value)
+    kind = design.kind_of[names[0]]
+    typed = [
+        label == "True" if kind == "boolean" else plain_value(label) if kind == "number" else label
+        for label in groups
+    ]
+    inner = tuple(_lookup(design, names[1:], *group) for group in groups.values())
+    return ("lookup", *keys_of(Expression.of_column(names[0]), typed, design), inner, None)

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
 from fitline.errors import Unsupported
+from fitline.estimators.covariance import Covariance
 from fitline.estimators.notes import level_warnings
+from fitline.estimators.scores import Scores
 from fitline.estimators.solved import SolvedResult
 from fitline.fields import Fields
 from fitline.formula import Term
+from fitline.formula.export.tree import Tree
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
+from fitline.moments.fitted_rows import FittedRows
 from fitline.moments.levels import LISTED, listed
 from fitline.moments.rows import Rows
 from fitline.moments.summary import Moments
+from fitline.sources import Source
 
 if TYPE_CHECKING:
     import polars as pl
 
     from fitline.estimators.absorbed.effects import Absorbed, Effects
+
+T = TypeVar("T")
 
 ABSORBED_DIGITS = 10
 # Of a demeaned column, as a share of its length.
@@ -98,6 +105,9 @@ class AbsorbingResult(SolvedResult):
         parts = np.abs(solution.directions[0]) @ solution.centred_lengths / solution.lengths
         return min(ABSORBED_DIGITS, max(int(-math.log10(COLUMN_ERROR * parts.max())), 0))
 
+    def scores(self) -> Scores:
+        raise self.unsupported("A row's score")
+
     def keeping(self, columns: Sequence[int]) -> Self:
         return super().keeping([column + self._hidden for column in columns])
 
@@ -130,6 +140,31 @@ class AbsorbingResult(SolvedResult):
         if self.absorbed is None:
             return super().not_estimable(rows)
         return self._effects.not_estimable(rows, self.solution)
+
+    def rows(self, other: Source | None = None, *, weighted: bool = True) -> FittedRows:
+        rows = super().rows(other, weighted=weighted)
+        if (
+            self.absorbed is None
+            or other is not None
+            or not (self.absorbed.n_singletons or self.absorbed.n_separated)
+        ):
+            return rows
+        return _KeptRows(rows.source, rows.moments, checked=True, is_dropped=self.not_estimable)
+
+    def prediction_tree(self) -> Tree:
+        if self.absorbed is None:
+            return super().prediction_tree()
+        sizes = self.absorbed.sizes
+        is_connected = self.absorbed.rank == sum(sizes) - len(sizes) + 1
+        return self._effects.tree(self.solution, checked=not (is_connected and self.has_full_rank))
+
+    @cached_property
+    def covariance(self) -> Covariance | None:
+        """It cannot see the variance of the effects, so whatever moves with the constant has none to give."""
+        own = super().covariance
+        if own is None or self.absorbed is None or own.blind is not None:
+            return own
+        return replace(own, blind=np.eye(self.solution.rank, 1))
 
     def predictor_and_stderr(self, rows: Rows) -> tuple[Array, Array]:
         if self.absorbed is not None:
@@ -209,6 +244,21 @@ class AbsorbingResult(SolvedResult):
 
         return replace(
             self, level_effects=Effects.read(fields.part("absorbed"), self.absorbed.sizes, self.solution)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _KeptRows(FittedRows):
+    """Its measures pass over the rows that the fit dropped."""
+
+    is_dropped: Callable[[Rows], Any]
+
+    def fold(self, measure: Callable[[Rows], T], join: Callable[[T, T], T], most: int | None = None) -> T:
+        is_dropped = self.is_dropped
+        return super().fold(
+            lambda rows: measure(replace(rows, codes=[*rows.codes, -is_dropped(rows).view(np.int8)])),
+            join,
+            most,
         )
 
 
