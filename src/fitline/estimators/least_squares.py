@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from fitline.errors import DataError
 from fitline.estimators.ridge import Penalty, RidgeSolution
 from fitline.moments.design import Design
+from fitline.moments.layout import too_many_levels
 from fitline.moments.levels import listed
 from fitline.moments.merging import merge
 from fitline.moments.reading import Reading
@@ -15,6 +17,8 @@ from fitline.moments.summary import Moments, Refinement, data_changed, summarise
 from fitline.sources import Source
 
 MOST_REFINEMENTS = 3
+# More levels than this take many seconds to solve, and are better absorbed.
+MOST_LEVELS = 2000
 
 # A factor with a level for this share of the rows, or more, names the rows rather than grouping them.
 IDENTIFIER_SHARE = 0.9
@@ -22,7 +26,18 @@ FEWEST_ROWS_TO_TELL = 8
 
 
 def least_squares(source: Source, design: Design, ridge: Penalty = 0.0) -> Solution:
-    return solve(moments_of(source, design), source, ridge)
+    moments = moments_of(source, design)
+    if moments.levels and not ridge:
+        _refuse_large_factors(moments)
+    return solve(moments, source, ridge)
+
+
+def _refuse_large_factors(moments: Moments) -> None:
+    plan, n_levels = moments.design.plan, list(map(len, moments.selection.levels))
+    for term in plan.terms:
+        factors = [factor for factor, _ in term.factors]
+        if not term.powers and math.prod(n_levels[factor] for factor in factors) > MOST_LEVELS:
+            raise too_many_levels(plan, n_levels, factors, f"{MOST_LEVELS:,} dummy columns for one term")
 
 
 def moments_of(source: Source, design: Design) -> Moments:

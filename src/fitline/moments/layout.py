@@ -13,6 +13,7 @@ import numpy as np
 from fitline.errors import DataError
 from fitline.formula import Plan
 from fitline.formula.limits import MAX_TERMS
+from fitline.formula.parts import absorbing_text
 from fitline.kernels import program
 from fitline.kernels.matrices import STEP_FIELDS
 from fitline.kernels.vector import Array
@@ -140,9 +141,8 @@ def layout_of(plan: Plan, n_levels: tuple[int, ...]) -> Layout:
         size = spans[block].stop
     # A plan this wide is for a penalised fit, which works from the rows and never makes the sums.
     if size > MAX_COLUMNS + (len(dense) if len(plan.terms) > MAX_TERMS + 1 else 0):
-        raise _too_many_levels(
-            plan, n_levels, max(sparse, key=lambda block: spans[block].stop - spans[block].start)
-        )
+        widest = max(sparse, key=lambda block: spans[block].stop - spans[block].start)
+        raise too_many_levels(plan, n_levels, widest.factors, f"{MAX_COLUMNS:,} columns")
 
     slots = Slots(len(plan.variables) + 1)
     multiplied = in_products(plan)
@@ -174,11 +174,13 @@ class Slots:
         return self._known[powers]
 
 
-def _too_many_levels(plan: Plan, n_levels: tuple[int, ...], widest: Block) -> DataError:
-    sizes = " and ".join(
-        f"{plan.factors[factor].name!r} has at least {n_levels[factor]:,} levels" for factor in widest.factors
-    )
-    return DataError(
-        f"{sizes}, which takes the model past its limit of {MAX_COLUMNS:,} columns. If a column is an "
-        "identifier, leave it out, or fit each group alone with fit_groups (--by)."
-    )
+def too_many_levels(plan: Plan, n_levels: Sequence[int], factors: Sequence[int], limit: str) -> DataError:
+    """For the block of these factors."""
+    sizes = " and ".join(f"{plan.factors[f].name!r} has at least {n_levels[f]:,} levels" for f in factors)
+    columns = [column for f in factors if (column := plan.factors[f].expression.column)]
+    advice = "If a column is an identifier, leave it out, or fit each group alone with fit_groups (--by)."
+    if len(columns) == len(factors) and plan.response is not None:
+        advice = (
+            f'For least squares or a Poisson fit, absorb them: "{absorbing_text(plan, columns)}". {advice}'
+        )
+    return DataError(f"{sizes}, which takes the model past its limit of {limit}. {advice}")
