@@ -106,13 +106,18 @@ def _values(
     values: list[Floats] = []
     for step, operands, _ in nodes:
         if isinstance(step, str | float):
-            values.append(np.asarray(lookup(step) if isinstance(step, str) else step, dtype=np.float64))
+            values.append(_as_floats(lookup(step) if isinstance(step, str) else step))
         elif isinstance(step, HasLevel):
             assert has_level is not None
             values.append(has_level(step.column, step.level))
         else:
             values.append(step(*[values[at] for at in operands]))
     return values
+
+
+def _as_floats(given: Any) -> Floats:
+    values = np.asarray(given)
+    return values if values.dtype == np.longdouble else values.astype(np.float64, copy=False)
 
 
 def _slopes(

@@ -41,7 +41,7 @@ class Minimum:
     theta: Array
     status: tuple[Status, ...]
     sse: float
-    rounding: float  # the length of the residuals' rounding errors
+    rounding: float  # the length of the residuals' errors, from rounding and from stopping
     # A row for each change of the parameters that moves the weighted fitted values by 1, at right angles to the others.
     directions: Array
     # A row for each change of the confounded parameters that leaves the curve as it is.
@@ -165,7 +165,7 @@ class Finisher:
                 raise self._still_moving(theta, step)
             sse = found.sse[0]
         # A Gauss-Newton step this short is safe, and costs no pass.
-        if found.within(100 * tolerance)[0]:
+        if found.within(max(tolerance, 1e-11))[0]:
             theta = self._box.clip(theta + step)
         return self._judged(problem, found, theta, cornered, sizes)
 
@@ -200,7 +200,9 @@ class Finisher:
                     status[other] = "confounded" if always_lost[place] else "ran off"
         directions = inverse(triangle)[0].T[kept]
         idle_directions = np.reshape(idle, (len(idle), len(theta)))
-        return Minimum(theta, tuple(status), sse, float(found.rounding[0]), directions, idle_directions)
+        return Minimum(
+            theta, tuple(status), sse, float(found.rounding[0] + found.offset[0]), directions, idle_directions
+        )
 
     def _always_lost(self, on_bound: Array, theta: Array) -> Array:
         """The parameters that depend on the earlier ones wherever the curve is tried."""

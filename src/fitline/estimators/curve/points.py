@@ -98,7 +98,7 @@ class Points:
         return self.changed(lambda values: values[groups])
 
     def problem(self, box: Box) -> Problem:
-        return Problem(self.triangles, box, triangles.lengths(self.weighted(self.response)))
+        return Problem(self.triangles, box, triangles.lengths(self.weighted(self.response)).astype(float))
 
     def projected_problem(self, box: Box) -> Problem:
         """The problem in which the linear parameters are fitted afresh for each value of the others."""

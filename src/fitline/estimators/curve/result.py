@@ -44,6 +44,8 @@ if TYPE_CHECKING:
     from fitline.formula.export.tree import Tree
 
 MOST_DIGITS = 9
+# Residuals that keep fewer digits than this allows are worked out in extended precision, where the machine has it.
+NEARLY_EXACT = 1e-11
 # A loading so large that anything which depends on the parameter at all gets no standard error.
 UNKNOWN = 1e100
 
@@ -55,7 +57,12 @@ def nonlinear(
     if (n := table.moments.tally.n) < (n_free := int((box.lower < box.upper).sum())):
         raise DataError(f"The curve has {n_free} parameters, so it needs at least as many rows, not {n}.")
     found, lower = locate(table.points, box, start)
-    minimum = Finisher(table.points, box)(table.problem(box), found.theta[0], table.tolerance)
+    finish = Finisher(table.points, box)
+    minimum = finish(table.problem(box), found.theta[0], table.tolerance)
+    if table.is_held and minimum.rounding > NEARLY_EXACT * math.sqrt(minimum.sse):
+        minimum = finish(
+            table.points.changed(lambda values: values.astype(np.longdouble)).problem(box), minimum.theta
+        )
     better = None if lower is None else notes.better_minimum(curve, found, lower)
     return CurveResult(curve, table.moments, box, minimum, better)
 

@@ -13,14 +13,15 @@ import numpy as np
 from fitline.estimators.curve.guesses import PERIODIC, guess
 from fitline.estimators.curve.marquardt import Box, Problem, Trials, minimise
 from fitline.estimators.curve.points import Points
+from fitline.estimators.curve.symmetry import twin_terms
 from fitline.kernels.vector import Array
 
 SEED = 20
 REFINED = 12  # guesses refined in a round
 SCREENED = 24  # guesses screened for each of those, and for each nonlinear parameter up to three
 # In later rounds, these runs guess everything afresh, and these blend fresh guesses with an earlier minimum.
-FRESH, BLENDED = slice(0, 2), slice(2, 6)
-PARENTS = np.array([0, 0, 0, 0, 1, 2, 0, 0, 0, 0, 1, 2])  # the rank of the minimum that each run starts from
+FRESH, BLENDED = slice(0, 2), slice(2, 8)
+PARENTS = np.array([0, 0, 0, 0, 0, 0, 1, 1, 0, 0, 1, 2])  # the rank of the minimum that each run starts from
 MOST_ROUNDS = 16
 ROUGH, ROUGH_STEPS = 1e-3, 20
 FINE, FINE_STEPS = 1e-7, 200
@@ -45,6 +46,7 @@ def search(points: Points, box: Box, start: Mapping[str, float]) -> Trials:
     )
     pool: Trials | None = None
     parents: Array | None = None
+    twins: list[tuple[Array, Array]] = []
     idle = np.zeros(points.n_groups, int)
     for _ in range(MOST_ROUNDS):
         values = dict(zip(points.curve.parameters, np.moveaxis(kept.repeat(screened, 1), 2, 0), strict=True))
@@ -53,12 +55,14 @@ def search(points: Points, box: Box, start: Mapping[str, float]) -> Trials:
             _blend(
                 guesses.reshape(len(active), REFINED, screened, -1)[:, BLENDED],
                 parents[:, BLENDED],
-                free,
+                twins,
                 random,
             )
         starts = _screen(problem, _inside(guesses, box, random), active, screened)
         found, _ = minimise(problem, starts, active.repeat(REFINED), ROUGH, ROUGH_STEPS)
-        if pool is not None:
+        if pool is None:
+            twins = twin_terms(problem, starts[:REFINED], np.zeros(REFINED, int), free)
+        else:
             before = pool.least(pool.sse)[active]
             is_idle = before.is_as_good_as(found.least(found.sse), ROUGH)
             idle[active] = np.where(is_idle, idle[active] + 1, 0)
@@ -106,16 +110,16 @@ def _changes(free: Array, random: np.random.Generator) -> Array:
     return changes | ~free  # type: ignore[no-any-return]
 
 
-def _blend(guesses: Array, parents: Array, free: Array, random: np.random.Generator) -> None:
-    """Draw guesses towards a minimum in which one term may first be copied onto another, which splits a peak in two."""
-    places = np.flatnonzero(free)
-    runs = [np.arange(len(free)) for _ in range(guesses.shape[2])]
-    for copied in runs[::2]:
-        length = random.integers(1, max(len(places) // 2, 1) + 1)
-        source, target = random.integers(len(places) - length + 1, size=2)
-        copied[places[target : target + length]] = places[source : source + length]
+def _blend(
+    guesses: Array, parents: Array, twins: list[tuple[Array, Array]], random: np.random.Generator
+) -> None:
+    """Draw guesses towards a minimum. One term is first copied onto its twin, which splits a wide peak in two."""
+    parents = parents.copy()
+    for run in range(parents.shape[1] if twins else 0):
+        source, target = twins[random.integers(len(twins))][:: (-1) ** run]
+        parents[:, run, target] = parents[:, run, source]
     share = random.random(guesses.shape[1:]) ** 2
-    guesses[:] = share * guesses + (1 - share) * parents[:, :, runs]
+    guesses[:] = share * guesses + (1 - share) * parents[:, :, None]
 
 
 def _inside(guesses: Array, box: Box, random: np.random.Generator) -> Array:

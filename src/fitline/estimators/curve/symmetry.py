@@ -55,13 +55,33 @@ def _variants(theta: Array, nonlinear: Array, phases: Array) -> Iterator[Array]:
     for place in np.flatnonzero(phases):
         for turn in (0, np.pi):
             yield np.where(places == place, (theta + turn + np.pi) % (2 * np.pi) - np.pi, theta)
+    for first, second in _pairs_of_runs(nonlinear):
+        yield _exchanged(theta, first, second)
+
+
+def _pairs_of_runs(places: Array) -> Iterator[tuple[Array, Array]]:
+    """A term's parameters stand together, since they are numbered in order of first use."""
     for length in range(1, LONGEST_TERM + 1):
-        for first, second in combinations(range(len(nonlinear) - length + 1), 2):
+        for first, second in combinations(range(len(places) - length + 1), 2):
             if second >= first + length:
-                a, b = nonlinear[first : first + length], nonlinear[second : second + length]
-                order = places.copy()
-                order[a], order[b] = b, a
-                yield theta[:, order]
+                yield places[first : first + length], places[second : second + length]
+
+
+def _exchanged(theta: Array, first: Array, second: Array) -> Array:
+    order = np.arange(theta.shape[1])
+    order[first], order[second] = second, first
+    return theta[:, order]
+
+
+def twin_terms(problem: Problem, theta: Array, groups: Array, free: Array) -> list[tuple[Array, Array]]:
+    """The pairs of runs of parameters that can trade places, at each of these values, and leave the fit as it is."""
+    assert problem.project is not None
+    project, sse = problem.project, problem.project(theta, groups)[1]
+    return [
+        pair
+        for pair in _pairs_of_runs(np.flatnonzero(free))
+        if np.isclose(project(_exchanged(theta, *pair), groups)[1], sse, rtol=1e-4, atol=0).all()
+    ]
 
 
 def _oddities(

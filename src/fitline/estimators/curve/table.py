@@ -9,20 +9,20 @@ import numpy as np
 
 from fitline.estimators.curve import triangles
 from fitline.estimators.curve.marquardt import EXACT, Box, Problem
-from fitline.estimators.curve.points import CACHED, Points
+from fitline.estimators.curve.points import Points
 from fitline.estimators.least_squares import refuse_unusable
 from fitline.formula.curve import Curve
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
 from fitline.moments.merging import merge
-from fitline.moments.reading import Reading, require_rereadable
+from fitline.moments.reading import CACHED_ROWS, Reading, require_rereadable
 from fitline.moments.rows import Rows
 from fitline.moments.summary import Moments, data_changed, summarise
 from fitline.sources import Source
 
 SAMPLE_ROWS = 1 << 13
 # With many rows each step gains several digits, and the last one is taken without a pass.
-TOLERANCE_OF_PASSES = 1e-10
+TOLERANCE_OF_PASSES = 1e-8
 
 
 class _Sample(NamedTuple):
@@ -92,7 +92,7 @@ class Table:
                 return points.triangles(theta, groups), points.n_rows
 
             triangle, n_read = reading.fold(
-                add_up, lambda a, b: (triangles.merged(a[0], b[0]), a[1] + b[1]), CACHED
+                add_up, lambda a, b: (triangles.merged(a[0], b[0]), a[1] + b[1]), CACHED_ROWS
             )
             if n_read != n_rows:
                 raise data_changed()

@@ -14,8 +14,13 @@ from fitline.kernels.vector import Array
 DEPENDENT = 1e-11
 
 
+def dots(first: Array, second: Array) -> Array:
+    """Not by BLAS, whose own threads would fight with those that share out the rows."""
+    return np.einsum("...r,...r->...", first, second)  # type: ignore[no-any-return]
+
+
 def lengths(columns: Array) -> Array:
-    return np.sqrt(np.vecdot(columns, columns))  # type: ignore[no-any-return]
+    return np.sqrt(dots(columns, columns))  # type: ignore[no-any-return]
 
 
 def triangle_of(columns: Array, dependent: float = DEPENDENT) -> Array:
@@ -31,7 +36,7 @@ def triangle_of(columns: Array, dependent: float = DEPENDENT) -> Array:
         if at < width - 1:
             length[length <= dependent * lengths(triangle[:, at, None])] = 0.0
             column *= np.where(length == 0, 0.0, 1 / length)[..., None]
-            triangle[:, at + 1 :, at] = along = np.vecdot(later, column)
+            triangle[:, at + 1 :, at] = along = dots(later, column)
             later -= along[..., None] * column
         triangle[:, at, at] = length[:, 0]
     return triangle
