@@ -166,6 +166,7 @@ def test_several_fits_are_compared_in_turn():
             lambda m: fitline.fit("I(1 / wage) ~ age", CPS).predict(CPS, scale="original"),
             "log or a square root",
         ),
+        (lambda m: fitline.fit("union ~ age", CPS), "labels.*--logistic"),
         (lambda m: m.predict(), r"fitted\(\)"),
         (lambda m: m.summary(), "Print the fit"),
         (lambda m: m.params, "coef"),

@@ -32,8 +32,8 @@ MODELS = {
     "known errors": Model("fit", "y ~ x", "--sigma w", {"sigma": "w"}, "weights"),
     "ridge": Model("fit", "y ~ x + g", "--ridge 2", {"ridge": 2}, "intervals robust"),
     "logistic": Model("fit_logistic", "won ~ x + g", "--logistic"),
-    "fixed effects": Model("fit", "y ~ x + z | g"),
-    "instruments": Model("fit", "y ~ g | x ~ z"),
+    "fixed effects": Model("fit", "y ~ x + z | g", refuses="intervals diagnostics"),
+    "instruments": Model("fit", "y ~ g | x ~ z", refuses="diagnostics"),
     "lasso": Model(
         "fit_lasso",
         "y ~ x + z + g",

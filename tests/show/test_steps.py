@@ -1,3 +1,4 @@
+import pickle
 import re
 from fractions import Fraction
 
@@ -61,12 +62,30 @@ def test_a_textbook_example():
         "var(x) = mean(x²) - mean(x)² = 7.5 - 2.5² = 1.25",
         "b = cov(x, y) / var(x) = 2.875 / 1.25 = 2.3",
         "a = mean(y) - b mean(x) = 6.25 - 2.3 · 2.5 = 0.5",
+        "S_xy = Σxy - Σx Σy / n = 74 - 10 · 25 / 4 = 11.5",
+        "s² = SSE / (n - 2) = 0.3 / 2 = 0.15",
+        "SE(b) = s / √(S_xx) = 0.3872983 / √(5) = 0.1732051",
+        "b + t_c SE(b) = 2.3 + 4.302653 · 0.1732051 = 3.045241",
         "MSE = SSE / n = 0.3 / 4 = 0.075",
         "ŷ = a + b x = 0.5 + 2.3 · 5 = 12",
     ):
         assert expected in text
-    assert re.search(r"3 +3 +7 +9 +21 +7.4 +-0.4 +0.16\n", text)
-    assert re.search(r"Σ +10 +25 +30 +74 +25 +0 +0.3\n", text)
+    assert re.search(r"3 +3 +7 +9 +21 +49 +7.4 +-0.4 +0.16\n", text)
+    assert re.search(r"Σ +10 +25 +30 +74 +183 +25 +0 +0.3\n", text)
+
+
+def test_summary_figures_are_worked_as_given_and_only_those_needed_are_asked_for():
+    figures = {"mean_x": 10, "mean_y": 50, "sd_x": 2, "sd_y": 8, "r": 0.5}
+    bare, sums = (
+        fitline.from_summary(**figures),
+        fitline.from_sums(n=4, sum_x=10, sum_y=25, sum_xx=30, sum_xy=74),
+    )
+    for m in (bare, fitline.from_summary(n=20, **figures), pickle.loads(pickle.dumps(bare))):
+        assert "b = r · s_y / s_x = 0.5 · 8 / 2 = 2" in str(m.explain())
+    assert (bare.coef.tolist(), bare.predict(3).item(), sums.coef.tolist()) == ([30, 2], 36, [0.5, 2.3])
+    assert np.isnan([*bare.stderr, *sums.stderr, sums.r]).all() and "need n too" in str(bare)
+    with pytest.raises(FitlineError, match="needs sum_yy"):
+        sums.predict_interval(3)
 
 
 def test_exact_fractions_are_those_of_the_decimals_typed():

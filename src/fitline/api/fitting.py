@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 from fitline.api.model_frame import model_frame
 from fitline.api.short import short_fit
 from fitline.api.verbs import checked, with_options
-from fitline.errors import FitlineError, warn
+from fitline.errors import DataError, FitlineError, warn
 from fitline.estimators.glm.logistic import logistic
 from fitline.estimators.linear import linear
 from fitline.estimators.result import Result
@@ -19,8 +19,9 @@ from fitline.models.fit import Fit
 from fitline.models.kinds import LogisticFit, fit_of
 from fitline.models.linear import LinearFit
 from fitline.moments.design import Design
+from fitline.moments.levels import listed
 from fitline.options import FitOptions
-from fitline.sources import Source
+from fitline.sources import Labels, Source
 
 if TYPE_CHECKING:
     import polars as pl
@@ -110,8 +111,25 @@ def fitted(
 ) -> R:
     """What every verb does around its estimator: keep the data, give the warnings, and add any robust errors."""
     sandwich = Sandwich.asked(options, design, source)
-    result = estimator(source, design, options)
+    try:
+        result = estimator(source, design, options)
+    except DataError:
+        _refuse_two_labels(source, design, estimator)
+        raise
     result.held, result.named = source if source.rereadable else None, source.named
     if warnings := " ".join(result.warnings()):
         warn(warnings)
     return sandwich.applied(result, source) if sandwich and not result.robust else result
+
+
+def _refuse_two_labels(source: Source, design: Design, estimator: object) -> None:
+    """Two labels in the response ask for another model, not for a cell to be corrected."""
+    name = design.response.column
+    if estimator is not linear or name is None or design.kind_of[name] != "text" or not source.rereadable:
+        return
+    column = next(source.batches({name: "label"})).columns[name]
+    if isinstance(column, Labels) and len(column.levels) == 2:
+        raise DataError(
+            f"{name!r} holds the labels {listed(column.levels)}, not numbers. To fit the probability of one of them, "
+            "use fit_logistic (--logistic)."
+        ) from None

@@ -29,6 +29,10 @@ EXTRAS = Flags(
     ),
     score=option("Score the predictions for this file's rows.", "FILE"),
     cross_validate=option("Score the predictions over this many folds, or 'loo'.", "FOLDS", number_or_text),
+    profile=switch("Add a curve's profile intervals."),
+    lack_of_fit=switch("Test the fit against the scatter of the replicates."),
+    detection_limit=switch("Add the limits of detection and quantitation."),
+    recovery=switch("Add each standard's back-calculated recovery."),
     both=switch("Add the line of x on y, also to the plot."),
     deming=option(
         "Add the line for errors in both, also to the plot; give var(y error) / var(x error).", "RATIO", float
@@ -43,6 +47,7 @@ def extras(
 ) -> Iterator[tuple[str, Any]]:
     """Each under its name in `--json`. `fitted` fits another formula to the same data."""
     from fitline.cli.points import predictions_at
+    from fitline.show.frames import whole_frame
 
     level, scale = flags["level"], flags["scale"]
     answers = {"at": asked.get("hold"), "scale": scale, "level": level}
@@ -68,6 +73,12 @@ def extras(
         yield "effects", model.effects(asked.get("effects_by"), **answers)
     if "means" in asked:
         yield "means", model.means(asked["means"], "pairwise" in asked, **answers)
+    if "profile" in asked:
+        lower, upper = model.conf_int(level, method="profile").T
+        yield "profile", whole_frame({"name": model.names, "lower": lower, "upper": upper})
+    for name in ("lack_of_fit", "detection_limit", "recovery"):
+        if name in asked:
+            yield name, getattr(model, name)()
     if "score" in asked:
         yield "score", model.score(asked["score"], scale=scale)
     if "cross_validate" in asked:

@@ -86,6 +86,7 @@ def fit(arguments: tuple[str, ...], **flags: Any) -> None:
       fitline fit --x 1,2,3 --y 2,4,5
       fitline fit users.csv "churned ~ tenure + plan" --logistic
       fitline fit sales.parquet "units ~ date" --by store --output trends.csv
+      fitline fit plate.csv "od ~ logistic4(dose)" --curve --by well
       fitline fit returns.csv "stock ~ market" --window 250
       fitline fit returns.csv "~ market" --responses all
     """
@@ -93,7 +94,11 @@ def fit(arguments: tuple[str, ...], **flags: Any) -> None:
     if "cross_validate" in asked and not any(flags[name] for name in ("lasso", "robust", "curve")):
         options.pop("seed", None)
     _refuse_idle(flags)
-    verb, chosen_by = _verb_for(options | MODELS.given(flags))
+    given = options | MODELS.given(flags)
+    if using := _verb_for_each_group(given):
+        verb, chosen_by, options["using"] = "fit_groups", "--by", using
+    else:
+        verb, chosen_by = _verb_for(given)
     refuse_shared_paths(flags, ("save", "plot", "plot_diagnostics", "report", "diagnostics", "output"))
     for picture in filter(None, (flags["plot"], flags["plot_diagnostics"])):
         from fitline.show.figures import check_format
@@ -119,6 +124,15 @@ def _refuse_idle(flags: dict[str, Any]) -> None:
     for name, partners in NEEDS.items():
         if not any(flags[partner] not in (None, ()) for partner in partners):
             refuse_if_given(name, " or ".join(map(flag_of, partners)))
+
+
+def _verb_for_each_group(given: dict[str, Any]) -> str | None:
+    """With --by, the verb that the other flags ask for, unless plain least squares will do."""
+    others = {name: value for name, value in given.items() if name not in ("by", "p_values", "residual")}
+    if "by" not in given or others.keys() <= options_of("fit_groups").keys():
+        return None
+    is_many = any(VERBS.get(name) in MANY_FITS for name in others)
+    return None if is_many else _verb_for(others)[0]
 
 
 def _verb_for(given: dict[str, Any]) -> tuple[str, str]:

@@ -18,7 +18,7 @@ from fitline.cli.flags import (
     refuse_others,
 )
 
-COUNT = Flags(n=option("With no file: the number of points.", "N", int))
+COUNT = Flags(n=option("With no file: the number of points. With --r, only the errors need it.", "N", int))
 SUMMARY = Flags(
     mean_x=option("With no file: the mean of x.", "X", float),
     mean_y=option("The mean of y.", "Y", float),
@@ -32,7 +32,7 @@ SUMS = Flags(
     sum_y=option("The sum of y.", "SUM", float),
     sum_xx=option("The sum of x squared.", "SUM", float),
     sum_xy=option("The sum of x times y.", "SUM", float),
-    sum_yy=option("The sum of y squared.", "SUM", float),
+    sum_yy=option("The sum of y squared, which only the errors need.", "SUM", float),
 )
 
 
@@ -72,7 +72,10 @@ def explain(arguments: tuple[str, ...], at: tuple[str, ...], exact: bool, form: 
     else:
         group, verb = (SUMS, fitline.from_sums) if SUMS.given(flags) else (SUMMARY, fitline.from_summary)
         refuse_others(LEAST_SQUARES.given(flags) | figures, ("n", *group.names), "with these figures")
-        if lacking := [name for name in ("n", *group.names) if name not in figures and name != "ddof"]:
+        needed = ("n", *SUMS.names[:-1]) if group is SUMS else SUMMARY.names[:-1]
+        if "n" not in figures:
+            refuse_if_given("ddof", "--n")
+        if lacking := [name for name in needed if name not in figures]:
             wanted = ", ".join(map(flag_of, lacking))
             raise click.UsageError(f"Give a FILE, or the summary figures: {wanted}.")
         refuse_others(READING.given(flags), (), "without a file")

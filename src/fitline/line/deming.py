@@ -11,9 +11,10 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.estimators.distributions import critical_t
+from fitline.estimators.figures import finite
 from fitline.estimators.linear import LinearResult
 from fitline.kernels.vector import Array
-from fitline.line.straight import figures_of, finite
+from fitline.line.straight import figures_of
 from fitline.moments import projection
 from fitline.moments.fitted_rows import FittedRows
 from fitline.moments.projection import Projection

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from numbers import Integral, Real
 
 from fitline.errors import FitlineError
 from fitline.estimators import least_squares
+from fitline.estimators.figures import finite
 from fitline.estimators.linear import LinearResult
 from fitline.estimators.result import Result
 from fitline.inference.robust import Sandwich
@@ -48,15 +48,6 @@ def require_line(fit: Result, what: str, *, intercept: bool = True) -> LinearRes
 
 def figures_of(fit: Result) -> Figures:
     return Figures.of(raw_sums(fit.data))
-
-
-def finite(name: str, value: object) -> int | float:
-    """A number that the user gave."""
-    if isinstance(value, Integral):
-        return int(value)
-    if not (isinstance(value, Real) and math.isfinite(value)):
-        raise FitlineError(f"{name} must be a finite number, not {value!r}.")
-    return float(value)
 
 
 def reversed_design(design: Design) -> Design:

@@ -12,6 +12,7 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.estimators.linear import LinearResult
+from fitline.estimators.solved import SolvedResult
 from fitline.inference.prediction import Intervals, Predictions
 from fitline.kernels import matrices
 from fitline.kernels.vector import Array
@@ -72,7 +73,7 @@ def work(fit: LinearResult, fitted: FittedRows | None, at: Source | None, exact:
             f"Exact fractions are for small tables: up to {MOST_EXACT_ROWS:,} rows and {MOST_TERMS} terms."
         )
     names, coef = [fit.names[j] for j in kept], list(map(Fraction, fit.coef[kept].tolist()))
-    points = [] if at is None else _points(fit, at)
+    points = worked_points(fit, at)
     if len(kept) > MOST_TERMS:
         return Working(fit, names, coef, exact_sse(fit), [], [], points)
     if len(kept) == len(fit.coef):
@@ -98,7 +99,7 @@ def work(fit: LinearResult, fitted: FittedRows | None, at: Source | None, exact:
 class _Columns:
     """For each row: its weight, fitted value and residual, its shifted design columns, and its variables."""
 
-    def __init__(self, fit: LinearResult) -> None:
+    def __init__(self, fit: SolvedResult) -> None:
         self._fit, solution = fit, fit.solution
         self._size = len(fit.coef) + 1
         own = Combination(matrices.widened(np.eye(self._size)), np.ones(self._size))
@@ -158,7 +159,9 @@ def _places(value: float) -> int:
     return max(-int(Decimal(repr(value)).normalize().as_tuple().exponent), 0)
 
 
-def _points(fit: LinearResult, at: Source) -> list[WorkedPoint]:
+def worked_points(fit: SolvedResult, at: Source | None) -> list[WorkedPoint]:
+    if at is None:
+        return []
     has_interval = fit.df_tests > 0
     kind = "prediction" if fit.design.weights is None else "confidence"
     predictions = Intervals(fit, kind, 0.95) if has_interval else Predictions(fit)

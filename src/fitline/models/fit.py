@@ -345,11 +345,9 @@ class Fit:
 
     def recovery(self, data: Any = None) -> pl.DataFrame:
         """For each standard `x`: its `n` readings' mean x, `found`, and in percent their `recovery` and `cv`."""
-        import polars as pl
-
         from fitline.line.validation import recovery
 
-        return pl.DataFrame(recovery(self.result, given_rows.rows_of(self.result, data, weighted=False)))
+        return _table(recovery(self.result, given_rows.rows_of(self.result, data, weighted=False)))
 
     def plot(
         self,

@@ -19,6 +19,12 @@ class LogisticFit(Fit):
     auc: float
 
 
+class BareLineFit(Fit):
+    """A line from summary figures that are too few to give its errors."""
+
+    explain = LinearFit.explain
+
+
 class TwoStageFit(Fit):
     """A fit with instruments."""
 
@@ -32,7 +38,7 @@ def fit_of(result: Result) -> Fit:
         from fitline.models.lasso import PenalisedFit
 
         return PenalisedFit(result)
-    kinds = {"linear": LinearFit, "logistic": LogisticFit, "two-stage": TwoStageFit}
+    kinds = {"linear": LinearFit, "figures": BareLineFit, "logistic": LogisticFit, "two-stage": TwoStageFit}
     return kinds.get(result.MODEL, Fit)(result)
 
 

@@ -26,8 +26,10 @@ MAX_BYTES = 1 << 30
 # For each `Result.MODEL`, its module under `estimators` and its class. A module is imported only when needed.
 MODELS = {
     "curve": ("curve.result", "CurveResult"),
+    "figures": ("figures", "BareLine"),
     "linear": ("linear", "LinearResult"),
     "panel": ("panel_results", "PanelResult"),
+    "absorbed-poisson": ("absorbed.poisson_result", "PoissonResult"),
     "two-stage": ("panel_results", "TwoStageResult"),
     "lasso": ("lasso.result", "LassoResult"),
     "wide_ridge": ("wide.ridge", "WideRidgeResult"),

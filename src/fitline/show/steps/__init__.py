@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from fitline.estimators.figures import BareLine, SummaryResult
 from fitline.estimators.linear import require_least_squares
 from fitline.estimators.result import Result
 from fitline.line.straight import plain_line
-from fitline.line.worked_example import work
+from fitline.line.worked_example import work, worked_points
 from fitline.moments.fitted_rows import FittedRows
 from fitline.show.steps.document import Explanation
+from fitline.show.steps.figures import FigureSteps
 from fitline.show.steps.general import GeneralSteps
 from fitline.show.steps.line import LineSteps
 from fitline.sources import Source
@@ -16,6 +18,8 @@ from fitline.sources import Source
 def explain(
     result: Result, rows: FittedRows | None, at: Source | None = None, exact: bool = False
 ) -> Explanation:
+    if isinstance(result, BareLine | SummaryResult) and rows is None:
+        return Explanation(tuple(FigureSteps(result, worked_points(result, at), exact).steps()))
     fit = require_least_squares(result, "A worked example")
     working = work(fit, rows, at, exact)
     return Explanation(tuple((LineSteps if plain_line(fit) else GeneralSteps)(working).steps()))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from fitline.show.markup import latex_text
 from fitline.show.steps.maths import LATEX_SIGNS, as_latex, as_text, broken
 from fitline.show.text import WIDTH, aligned, printable, wrapped
 
@@ -128,15 +128,5 @@ def _latex(block: Block) -> Iterator[str]:
 
 def _latex_words(text: str) -> str:
     if isinstance(text, Name):
-        return rf"\texttt{{{''.join(map(_latex_character, printable(text)))}}}"
+        return rf"\texttt{{{latex_text(text)}}}"
     return "".join(f"${LATEX_SIGNS[c]}$" if c in LATEX_SIGNS else c for c in text.replace("%", r"\%"))
-
-
-def _latex_character(char: str) -> str:
-    if char in "#$%&_{}":
-        return "\\" + char
-    if char in "\\^~<>|\"`'-,":  # special, or apt to join its neighbour in a ligature
-        return rf"\symbol{{{ord(char)}}}"
-    # pdfLaTeX stops at a letter that its fonts lack, so those beyond Latin-1 are given by their code.
-    is_known = char.isascii() or (char <= "ÿ" and unicodedata.category(char) != "Cf")
-    return char if is_known else f"[U+{ord(char):04X}]"

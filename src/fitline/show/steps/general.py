@@ -9,7 +9,7 @@ from fractions import Fraction
 from fitline.line.worked_example import MOST_TERMS, Working
 from fitline.show.steps.document import Block, Formulas, Name, Prose, Step, Table
 from fitline.show.steps.numerals import Numerals, digits_lost
-from fitline.show.steps.shared import DATA_DIGITS, Steps
+from fitline.show.steps.shared import DATA_DIGITS, Steps, about_prediction
 from fitline.show.summary import TERMS_IN_TABLE
 
 # With more digits than this in its equation, a model's terms cancel too much to solve for by hand.
@@ -127,4 +127,4 @@ class GeneralSteps(Steps):
         for point in self.working.points:
             worked = f"{self._products(point.columns, values)} = " if point.columns else ""
             yield Formulas(f"ŷ = {worked}{self.predicted(point, self._coefs.digits)}")
-            yield from self.about_prediction(point)
+            yield from about_prediction(point, is_weighted=self.design.weights is not None)

@@ -11,7 +11,8 @@ from fitline.line.worked_example import Working, without_dust
 from fitline.moments.textbook import Figures, root
 from fitline.show.steps.document import Block, Formulas, Name, Prose, Step
 from fitline.show.steps.numerals import FEWEST_DIGITS, Numerals, digits_lost
-from fitline.show.steps.shared import DATA_DIGITS, Steps
+from fitline.show.steps.shared import DATA_DIGITS, Steps, about_prediction
+from fitline.show.steps.uncertainty import uncertainty_steps
 
 
 class LineSteps(Steps):
@@ -45,6 +46,7 @@ class LineSteps(Steps):
         yield self.why_squares("a + b x")
         yield from (self._derivatives(), self._normal_equations(), self._elimination(), self._spreads())
         yield from (self._slope(), self._intercept(), self._error())
+        yield from uncertainty_steps(self.fit, self.b, self.sse, self.line.var_x * self.line.total)
         if self.line.var_y:
             yield self._reverse()
         if self.working.points:
@@ -56,11 +58,15 @@ class LineSteps(Steps):
             yield Prose("Write x for ", Name(x), " and y for ", Name(y), ".")
         yield from self.about_the_data()
         cells = [
-            list(map(self.given, (row.columns[1], row.y, row.columns[1] ** 2, row.columns[1] * row.y)))
+            list(
+                map(
+                    self.given, (row.columns[1], row.y, row.columns[1] ** 2, row.columns[1] * row.y, row.y**2)
+                )
+            )
             for row in self.working.rows
         ]
-        sums = list(map(self.given, (self.sum_x, self.sum_y, self.sum_xx, self.sum_xy)))
-        yield from self.table(["x", "y", "x²", "xy"], cells, sums)
+        sums = list(map(self.given, (self.sum_x, self.sum_y, self.sum_xx, self.sum_xy, self.sum_yy)))
+        yield from self.table(["x", "y", "x²", "xy", "y²"], cells, sums)
 
     def _derivatives(self) -> Step:
         w = self.w
@@ -132,6 +138,7 @@ class LineSteps(Steps):
         blocks: list[Block] = [
             Formulas(f"b = frac{{cov(x, y)}}{{var(x)}} = {ratio} = {shown.result(self.b)}")
         ]
+        blocks += self._from_sums_of_squares()
         if not line.var_y:
             return Step("The slope", [*blocks, Prose("As y does not vary, the correlation is undefined.")])
         r, about = line.cov / (self.sd_x * self.sd_y), "≈" if shown.exact else "="
@@ -146,6 +153,19 @@ class LineSteps(Steps):
         )
         prose = Prose("The same slope comes from the standard deviations and the correlation r.")
         return Step("The slope", [*blocks, prose, formulas])
+
+    def _from_sums_of_squares(self) -> list[Block]:
+        line, shown, w, n = self.line, self.slopes, self.w, self.total
+        sxx, sxy = shown(line.var_x * line.total), shown(line.cov * line.total)
+        x, y, total = self.of_x.factor(self.sum_x), self.of_y.factor(self.sum_y), self.of_x(line.total)
+        formulas = Formulas(
+            f"Ssub{{xx}} = Σ{w}x² - frac{{(Σ{w}x)²}}{{{n}}} = "
+            f"{self.of_xx(self.sum_xx)} - frac{{{x}²}}{{{total}}} = {sxx}",
+            f"Ssub{{xy}} = Σ{w}xy - frac{{Σ{w}x Σ{w}y}}{{{n}}} = "
+            f"{self.of_xy(self.sum_xy)} - frac{{{x} · {y}}}{{{total}}} = {sxy}",
+            f"b = frac{{Ssub{{xy}}}}{{Ssub{{xx}}}} = frac{{{sxy}}}{{{sxx}}} = {shown.result(self.b)}",
+        )
+        return [Prose(f"Many books multiply both by {n}, and work straight from the table's sums."), formulas]
 
     def _intercept(self) -> Step:
         line, means = self.line, replace(self.slopes, digits=self.slopes.digits + 1)
@@ -211,4 +231,4 @@ class LineSteps(Steps):
             x = Numerals(DATA_DIGITS, self.slopes.exact).factor(point.columns[1])
             worked = self._line_at(f"· {x}")
             yield Formulas(f"ŷ = a + b x = {worked} = {self.predicted(point, self.slopes.digits)}")
-            yield from self.about_prediction(point)
+            yield from about_prediction(point, is_weighted=self.design.weights is not None)

@@ -100,10 +100,11 @@ class Steps:
             point.fitted
         )
 
-    def about_prediction(self, point: WorkedPoint) -> Iterator[Block]:
-        if point.interval is not None:
-            digits = 4 + int(digits_lost(point.fitted, Fraction(point.interval[1]) - point.fitted))
-            lower, upper = (decimal(Fraction(end), digits) for end in point.interval)
-            what = "a new observation" if self.design.weights is None else "the mean"
-            beyond = " This point lies outside the data that was fitted." * point.extrapolated
-            yield Prose(f"The 95% interval for {what} there is {lower} to {upper}.{beyond}")
+
+def about_prediction(point: WorkedPoint, *, is_weighted: bool) -> Iterator[Block]:
+    if point.interval is not None:
+        digits = 4 + int(digits_lost(point.fitted, Fraction(point.interval[1]) - point.fitted))
+        lower, upper = (decimal(Fraction(end), digits) for end in point.interval)
+        what = "the mean" if is_weighted else "a new observation"
+        beyond = " This point lies outside the data that was fitted." * point.extrapolated
+        yield Prose(f"The 95% interval for {what} there is {lower} to {upper}.{beyond}")
