@@ -129,5 +129,5 @@ def test_names_stay_text():
     assert "x1 for `a_$b$`" in explanation._repr_markdown_()
     assert r"| `<script>\|\x\x1b` |" in explanation.markdown()
     assert r"\texttt{a\_\$b\$}" in explanation.latex()
-    assert r"\symbol{60}script\symbol{62}\symbol{124}\symbol{92}x" in explanation.latex()
+    assert r"\textless{}script\textgreater{}\textbar{}\textbackslash{}x" in explanation.latex()
     assert explanation.latex().isascii()
