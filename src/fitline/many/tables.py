@@ -11,6 +11,7 @@ import polars as pl
 
 from fitline.errors import FitlineError
 from fitline.kernels.vector import Array
+from fitline.moments.reading import CACHED_ROWS
 from fitline.sources import Source
 from fitline.sources.memory.columns import is_instance
 from fitline.sources.memory.frames import as_frame
@@ -86,10 +87,12 @@ def result_table(
 
 
 def _enum(codes: Array, labels: Sequence[str]) -> pl.Series:
-    """polars checks each code that it is given, which is slow, so it is not given a closing run of "ok"."""
-    kind, last = pl.Enum(labels), np.flatnonzero(codes != 0).max(initial=-1)
-    head = pl.Series(codes[: last + 1]).cast(pl.Series(dtype=kind).to_physical().dtype)
-    return head.cat.to(kind).extend_constant(labels[0], len(codes) - len(head)).rechunk()
+    kind, codes = pl.Enum(labels), codes.astype(np.min_scalar_type(len(labels)), copy=False)
+    if len(codes) < CACHED_ROWS:
+        return pl.Series(codes).cat.to(kind)
+    # polars checks each code that it is given, which is slow, so it is not given a closing run of "ok".
+    head = pl.Series(codes[: np.flatnonzero(codes != 0).max(initial=-1) + 1]).cat.to(kind)
+    return head.extend_constant(labels[0], len(codes) - len(head)).rechunk()
 
 
 def stacked(tables: list[Frame]) -> Frame:
