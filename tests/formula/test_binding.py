@@ -122,3 +122,13 @@ def test_the_most_predictors_allowed(plan_of):
 def test_plain_columns_refused(predictors, degree, message):
     with pytest.raises(FormulaError, match=message):
         plan_of_columns(predictors, ("number",) * len(predictors), "y", degree, True)
+
+
+def test_fixed_effects_and_instruments(plan_of, names_of):
+    plan = plan_of("y ~ 0 + g + . - w - day - flag - `floor area` | C(h) + K^h | x ~ z + z:g")
+    assert plan.text == "y ~ g | h + k:h | x ~ z + z:g"
+    assert plan_of(plan.text) == plan
+    assert (plan.absorbed, plan.n_endogenous) == ((("h",), ("k", "h")), 1)
+    assert names_of(plan) == ["Intercept", "g[b]", "g[c]", "x"]
+    assert names_of(plan.instrumented)[4:] == ["z", "z:g[b]", "z:g[c]"]
+    assert plan.predictor_columns == ("g", "x", "h", "k")

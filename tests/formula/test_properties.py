@@ -9,6 +9,20 @@ from fitline.formula import parse, parse_hypothesis, quote
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
 PIECES = [*"yxzg012.+-*/:^~(),=`'\" ", "**", "log(", "I(", "C(", "poly(", "base=", "flag", "1e400", "\x1b"]
+PIECES += [
+    *"<>!&|[]",
+    "==",
+    " and ",
+    " not ",
+    " in ",
+    "ns(",
+    "cut(",
+    "month(",
+    "offset(",
+    "day",
+    "pi",
+    '"2020-01-01"',
+]
 any_text = st.text(max_size=30) | st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
 
 
@@ -21,9 +35,43 @@ def combined(leaves, shapes):
 
 arithmetic = combined(
     st.sampled_from(["x", "z", "flag", "`floor area`", "2", "0.5"]),
-    ["{} + {}", "{} - {}", "{} * {}", "{} / {}", "{}^{}", "({})", "-{}", "log({})", "I({})"],
+    [
+        "{} + {}",
+        "{} - {}",
+        "{} * {}",
+        "{} / {}",
+        "{}^{}",
+        "({})",
+        "-{}",
+        "log({})",
+        "I({})",
+        "scale({})",
+        "({} < {})",
+        "(not {} == {} or g != 'a')",
+    ],
 )
-atoms = st.sampled_from(["x", "z", "g", "h", "flag", "day", "C(g)", "C(x, base=2)", "x^2", "poly(x, 2)", "."])
+atoms = st.sampled_from(
+    [
+        "x",
+        "z",
+        "g",
+        "h",
+        "flag",
+        "day",
+        "C(g)",
+        "C(x, base=2)",
+        "x^2",
+        "poly(x, 2)",
+        ".",
+        "ns(x, 2)",
+        "cut(z, 3)",
+        "month(day)",
+        "I(hour(day))",
+        "C(year(day))",
+        "offset(w)",
+        "I(x > 0)^2",
+    ]
+)
 terms = combined(
     atoms | arithmetic.map("I({})".format),
     ["{} + {}", "{} - {}", "{}:{}", "({}):({})", "{} * {}", "({})^2", "0 + {}"],

@@ -28,6 +28,24 @@ WIDE = {f"x{i}": "number" for i in range(200)}
         ("y ~ §factor(g)", "Write C(...)"),
         ("y ~ §open('file')", "no function open"),
         ("y ~ x + (§1 | g)", "y ~ x | group"),
+        ("y ~ x §> 0", "inside I()"),
+        ("y ~ I(g = §'a')", "write '=='"),
+        ("y ~ I(g == §a)", 'in quotes: "a"'),
+        ("y ~ I(day > §2020-01-01)", "date in quotes"),
+        ("y ~ I(day > §'31/01/2020')", "not a date"),
+        ("y ~ I(day > §'2020-02-30')", "not a date"),
+        ("y ~ I(month(day) == §'Janvier')", "Jan, Feb"),
+        ("y ~ I(g in §h)", "A list was expected"),
+        ("y ~ month(§x)", "column of dates"),
+        ("y ~ §ns(x)", "ns(x, 4)"),
+        ("y ~ ns(x, §101)", "1 to 100"),
+        ("y ~ ns(x, knots=c(1, §z))", "A number"),
+        ("y ~ §ns(x, knots=5, Boundary.knots=c(0, 5))", "strictly between"),
+        ("y ~ log(§ns(x, 2))", "only be a term"),
+        ("y ~ §cut(x, c(1, 1, 2))", "different breaks"),
+        ("y ~ x | §log(z)", "Fixed effects are columns"),
+        ("y ~ x | g §| h", "and then instruments"),
+        ("y ~ x | z ~ w §| h", "and then instruments"),
         ("y ~ x + §falg", "nearest names are: flag"),
         ("y ~ §2 * x", "I(2 * x)"),
         ("y ~ x:(§1 + z)", "for the intercept"),
@@ -65,6 +83,10 @@ def test_the_caret_and_the_advice(marked, advice, plan_of):
     [
         ("y ~ x + y", "y is the response"),
         ("y ~ x:y^2", "y is the response"),
+        ("y ~ x:offset(z)", "cannot be in an interaction"),
+        ("y ~ x | x ~ z", "x is in two parts"),
+        ("y ~ x | w ~ 0 + z", "no intercept or offset"),
+        ("y ~ x | y", "y is the response"),
         ("y ~ 0", "nothing to fit"),
         ("y ~ g^2", "g holds text"),
         ("y ~ poly(g, 2)", "g holds text"),
@@ -103,6 +125,10 @@ def test_limits(formula, message, plan_of):
 
 def test_the_deepest_nesting_allowed_fits_the_stack(plan_of):
     assert plan_of("y ~ " + "log(1 - 2 * " * 30 + "x" + ")" * 30).predictor_columns == ("x",)
+
+
+def test_the_deepest_conditions_allowed_fit_the_stack(plan_of):
+    assert plan_of("y ~ " + "I(flag or flag and 1 < 1 - 2 * " * 30 + "x" + ")" * 30).factors
 
 
 def test_a_long_formula_is_shown_around_the_spot(plan_of):

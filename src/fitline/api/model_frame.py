@@ -87,9 +87,6 @@ def model_frame(
         name for key, given in names.items() for name in (rules[key].columns if key in rules else [given])
     ]
     types = {name: source.column_type(name) for name in (*plan.columns, *read)}
-    for name in bare:
-        if name in types and types[name].labels == "text" and (cell := source.code_like_cell(name)):
-            raise _two_meanings(name, cell, types[name].kind, isinstance(x, str))
     design = shared_design(
         plan,
         tuple([types[name].kind for name in plan.columns]),
@@ -105,6 +102,15 @@ def model_frame(
         trials=names.get("(trials)"),
         where=rules.get(GIVEN),
     )
+    for name in bare:
+        # month(name), or a comparison with a date, has said what it is.
+        if (
+            name in types
+            and name not in design.local_columns
+            and types[name].labels == "text"
+            and (cell := source.code_like_cell(name))
+        ):
+            raise _two_meanings(name, cell, types[name].kind, isinstance(x, str))
     source = selected(source, design)
     if design.where is not None and source.n_rows == 0:
         raise DataError(f"No row meets the condition where={names[GIVEN]!r}.")

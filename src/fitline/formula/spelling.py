@@ -78,7 +78,7 @@ def _source(part: Part, kinds: Mapping[str, str]) -> str:
             return expression.source if _is_category(expression, kinds) else f"C({expression.source})"
         case Category(expression, str(base)):
             return "C({}, base={})".format(expression.source, enclose(base, '"'))
-        case Monomial([(expression, _)]) if _is_category(expression, kinds):
+        case Monomial([(expression, _)]) if _is_category(expression, kinds) and not expression.is_condition:
             return f"I({_numeric_source(part)})"
     assert not isinstance(part, Category)
     return _numeric_source(part)

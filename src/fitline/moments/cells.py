@@ -68,8 +68,13 @@ def raw_values(expression: Expression, batch: Batch) -> Array:
     return expression.evaluate(lambda name: floats_in(batch, name), has_level_in(batch))
 
 
-def values_of(expression: Expression, batch: Batch, refuses_rows: bool = True) -> Array:
-    """NaN only where a cell is missing. A row where it is undefined is refused, or else made infinite."""
+def values_of(
+    expression: Expression, batch: Batch, refuses_rows: bool = True, unused: Callable[[], Array] | None = None
+) -> Array:
+    """NaN only where a cell is missing. A row where it is undefined is refused, or else made infinite.
+
+    `unused` gives the rows that are left out anyway, in which it may be undefined.
+    """
     values = raw_values(expression, batch)
     inputs = {name: floats_in(batch, name) for name in expression.numeric_columns}
     undefined = np.isnan(values)
@@ -81,6 +86,8 @@ def values_of(expression: Expression, batch: Batch, refuses_rows: bool = True) -
     if undefined.any():
         for name in expression.columns:
             undefined &= ~is_missing(batch.columns[name])
+        if unused is not None:
+            undefined &= ~unused()
     if not undefined.any():
         return values
     if not refuses_rows:

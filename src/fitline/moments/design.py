@@ -183,11 +183,12 @@ class Design:
         kinds = {name: known.kind for name, known in self.schema} | self.kind_of
         roles = roles_of(expressions, kinds.__getitem__)
         return {
-            name: "local" if role == "date" and name in self._local else role for name, role in roles.items()
+            name: "local" if role == "date" and name in self.local_columns else role
+            for name, role in roles.items()
         }
 
     @cached_property
-    def _local(self) -> set[str]:
+    def local_columns(self) -> set[str]:
         """A month or an hour is that of the place, so these columns' times are read without their zones."""
         plan = self.plan.instrumented or self.plan
         used = filter(None, (*plan.inputs, plan.response, self.where, self.weight_rule))

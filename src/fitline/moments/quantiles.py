@@ -14,7 +14,7 @@ import numpy as np
 
 from fitline.kernels.vector import Array
 
-MOST_CELLS = 1 << 17
+MOST_CELLS = 1 << 17  # far more than the quantiles wanted, so that each pass narrows the search
 _MAGNITUDE = np.int64(2**63 - 1)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -195,7 +196,16 @@ def prepare(
         rows = Rows(design, batch, variables, weights, counts, marks, (), layout_of(plan, ()), offset, trials)
         return _with_finite_offset(rows) if response and offset is not None else rows
 
-    labels = [factor_labels(factor, batch) for factor in plan.factors]
+    def unused() -> Array:
+        """cut() learned its range from the other rows, so these may lie outside it."""
+        absent = [is_missing(batch.columns[name]) for name in design.plain_columns]
+        multipliers = [values for values in (weights, counts) if values is not None]
+        return np.any([~used_rows(variables, multipliers, marks), *absent], axis=0)  # type: ignore[no-any-return]
+
+    labels = [
+        factor_labels(factor, batch, unused if response and design.missing == "drop" else None)
+        for factor in plan.factors
+    ]
     for factor, column, permitted in zip(plan.factors, labels, allowed or (), strict=False):
         _refuse_other_levels(factor.name, column, permitted, batch)
     levels = levels or tuple(map(_own_levels, labels))
@@ -323,10 +333,10 @@ def _outcomes(design: Design, batch: Batch) -> Numbers:
     return Numbers(np.array([0.0, 1.0, np.nan])[recoded(column, Levels(design.classes))])
 
 
-def factor_labels(factor: Factor, batch: Batch) -> Labels:
+def factor_labels(factor: Factor, batch: Batch, unused: Callable[[], Array] | None = None) -> Labels:
     if factor.key in batch.columns:
         return labels_in(batch, factor.key)
-    values, levels = values_of(factor.expression, batch), factor.expression.levels
+    values, levels = values_of(factor.expression, batch, unused=unused), factor.expression.levels
     if not levels:
         return labels_in(Batch({factor.key: Numbers(values)}, batch.n_rows), factor.key)
     codes = np.where(np.isnan(values), -1, values - min(levels)).astype(np.int32)

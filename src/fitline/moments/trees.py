@@ -75,6 +75,12 @@ def sum_tree(moments: Moments, coefficients: Array, origins: Array | None = None
         own = groups.setdefault((term.factors, powers, spline), {})
         own[places] = own.get(places, 0.0) + value
 
+    # A term whose factor has one level has no columns, but other levels must still have no prediction.
+    with_columns = set(moments.selection.terms)
+    groups |= {
+        (term.factors, term.powers, None): {} for term in design.plan.terms if term not in with_columns
+    }
+
     parts = []
     for (factors, powers, spline), values in groups.items():
         if spline is not None:

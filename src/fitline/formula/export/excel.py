@@ -127,7 +127,7 @@ class _Excel(Writer):
         if subject[0] == "label":  # MATCH and '=' ignore case, and MATCH takes * as a wildcard
             matches = f"EXACT({self.write(subject)},{{{','.join(map(_quoted, keys))}}})"
         else:
-            matches = f"({self.compared(subject)}={{{','.join(map(self.number, keys))}}})"
+            matches = f"({self.compared(subject)}={{{','.join(map(self.write, keys))}}})"
         places = ",".join(str(place) for place in range(1, len(keys) + 1))
         return (
             f"CHOOSE(1+SUMPRODUCT({matches}*{{{places}}}),{','.join(map(self.write, (otherwise, *values)))})"

@@ -24,10 +24,10 @@ def to_sql(tree: Tree) -> str:
 
 def _normal() -> str:
     """Neither engine has erfc, so this is the midpoint rule on its integral (Hunter and Regan 1972), to 1e-15."""
-    nodes = [(k + 0.5) / 2 for k in range(12)]
-    terms = " + ".join(f"{math.exp(-t * t) / (2 * math.pi):.17e} / ({t * t:e} + z * z)" for t in nodes)
-    pole = f"CASE WHEN z < 6 THEN 1 / (1 + EXP({4 * math.pi!r}e0 * z)) ELSE 0 END"
-    return f"(SELECT z * EXP(-z * z) * ({terms}) + {pole} FROM (SELECT -({{}}) / SQRT(2e0) AS z) AS probit)"
+    nodes, z = [(k + 0.5) / 2 for k in range(12)], "probit_z"
+    terms = " + ".join(f"{math.exp(-t * t) / (2 * math.pi):.17e} / ({t * t:e} + {z} * {z})" for t in nodes)
+    pole = f"CASE WHEN {z} < 6 THEN 1 / (1 + EXP({4 * math.pi!r}e0 * {z})) ELSE 0 END"
+    return f"(SELECT {z} * EXP(-{z} * {z}) * ({terms}) + {pole} FROM (SELECT -({{}}) / SQRT(2e0) AS {z}) AS probit)"
 
 
 class _Sql(Writer):
@@ -73,7 +73,7 @@ class _Sql(Writer):
 
     def _lookup(self, subject: Any, keys: Sequence[Any], values: Sequence[Tree], otherwise: Tree) -> str:
         text = self.write(subject)
-        literals = (_quoted(key, "'") if isinstance(key, str) else self.number(key) for key in keys)
+        literals = (_quoted(key, "'") if isinstance(key, str) else self.write(key) for key in keys)
         branches = "".join(
             f" WHEN {key} THEN {self.write(value)}" for key, value in zip(literals, values, strict=True)
         )

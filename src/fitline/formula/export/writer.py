@@ -79,7 +79,7 @@ class Writer(ABC):
                 return self.MISSING, Rank.OPERAND
             case float() | int():
                 if not math.isfinite(tree):
-                    raise FitlineError("A coefficient is too large to export. Fit in other units.")
+                    raise FitlineError("The model holds a number too large to export. Fit in other units.")
                 return self.number(tree), Rank.SUM if tree < 0 else Rank.OPERAND
             case ["+" | "*" as sign, *parts] if len(parts) > _LONGEST_CHAIN:
                 groups = (
