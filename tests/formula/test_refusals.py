@@ -115,6 +115,7 @@ def test_a_column_named_like_another_term(plan_of):
         pytest.param("~ " + " * ".join(WIDE), "4,000", id="product"),
         pytest.param("~ " + " + ".join(["."] * 5000), "4,000", id="repeats"),
         pytest.param("~ " + ":".join(f"poly(x{i}, 30)" for i in range(20)), "4,000", id="polynomials"),
+        pytest.param("~ " + " + ".join(f"ns({name}, 100)" for name in WIDE), "4,000", id="splines"),
         pytest.param("~ " + ":".join(WIDE), "limit is 30", id="interaction"),
     ],
 )

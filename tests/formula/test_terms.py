@@ -160,6 +160,11 @@ def test_refusals(houses, formula, options, message):
         fitline.fit(formula, houses, **options)
 
 
+def test_transforms_nested_to_the_limit(houses):
+    m = fitline.fit("price ~ " + "scale(" * 30 + "lotsize" + ")" * 30, houses)
+    assert m.slope == pytest.approx(fitline.fit("price ~ lotsize", houses).slope * houses.lotsize.std())
+
+
 def test_a_stream_cannot_learn(houses):
     with pytest.raises(DataError, match="write the numbers out"):
         fitline.fit(LEARNING, iter([houses]))

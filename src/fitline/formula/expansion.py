@@ -4,7 +4,16 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from fitline.formula.atoms import Atom, Column, Monomial, Polynomial, atom_of, degree_of, expressions_in
+from fitline.formula.atoms import (
+    Atom,
+    Column,
+    Monomial,
+    Polynomial,
+    Spline,
+    atom_of,
+    degree_of,
+    expressions_in,
+)
 from fitline.formula.compiler import Scope, expression_of, misplaced_string
 from fitline.formula.expression import Expression
 from fitline.formula.limits import STEPS_PER_TERM, check_interaction, most_terms, too_many_terms
@@ -125,6 +134,8 @@ class _Expander:
 
     def _term_of(self, atom: Atom) -> frozenset[int]:
         number = self.numbers.setdefault(atom, len(self.numbers))
+        if isinstance(atom, Spline):
+            self._spend(STEPS_PER_TERM * len(atom.columns))
         if isinstance(atom, Polynomial):
             powers: list[Atom] = [
                 Monomial(((atom.expression, power),)) for power in range(1, atom.degree + 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 import numpy as np
@@ -105,9 +105,10 @@ class DatePart(Operation):
     part: str
 
     def __call__(self, *operands: Floats) -> Floats:
-        days = np.floor(operands[0])
+        days: Floats = np.floor(operands[0])
         if self.part == "hour":  # a fraction of a day is inexact, and may fall just short of the hour
-            return np.floor(np.rint((operands[0] - days) * MICROSECONDS_PER_DAY) / 3.6e9)  # type: ignore[no-any-return]
+            microseconds: Floats = np.rint((operands[0] - days) * MICROSECONDS_PER_DAY)
+            return microseconds // 3.6e9
         if self.part == "weekday":
             return (days + 3) % 7 + 1
         known = np.abs(days) < 1e15
@@ -173,7 +174,7 @@ class Unlearned(Operation):
     """Holds the place of a transform, such as scale(x), until the rows have given it their statistics."""
 
     source: str
-    argument: Expression
+    argument: Expression = field(compare=False)  # comparing nested ones would take exponential time
     statistics: tuple[str, ...] = ()  # "mean", "sd"
     probabilities: tuple[float, ...] = ()  # of quantiles, which are wanted instead
     within: tuple[float, float] = (-np.inf, np.inf)  # the values that the quantiles are taken of
