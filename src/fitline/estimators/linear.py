@@ -36,7 +36,7 @@ from fitline.moments.design import Design
 from fitline.moments.projection import Projection
 from fitline.moments.rows import Rows
 from fitline.moments.solution import PROMISED_DIGITS, scaled_up
-from fitline.options import FitOptions, Penalty
+from fitline.options import FitOptions
 from fitline.sources import Source
 
 
@@ -191,10 +191,6 @@ class LinearResult(SquaresResult):
     @property
     def kind(self) -> str:
         return "ridge" if self.ridge else "least-squares"
-
-    @property
-    def asked_ridge(self) -> Penalty:
-        return self.solution.asked if isinstance(self.solution, RidgeSolution) else 0.0
 
     def refitted(self, source: Source, design: Design) -> Result:
         return LinearResult(least_squares(source, design, self.asked_ridge))
