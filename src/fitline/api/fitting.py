@@ -70,12 +70,15 @@ def fit_logistic(x: Any, y: Any = None, *, data: Any = None, **options: Any) -> 
     array([0.6667])
 
     There is no penalty unless `ridge` (scikit-learn's 1/C) or `firth` asks for one, and without one separated
-    outcomes are refused.
+    outcomes are refused. `positive` names another event. With `trials`, the response is a number of successes or a
+    proportion. Three classes or more get a multinomial fit.
     """
     asked = checked("fit_logistic", options)
     if asked.ridge:
         return cast(LogisticFit, _ridge_fit(logistic, "binomial", x, y, data, asked))
-    return LogisticFit(fitted(logistic, *model_frame(x, y, data, asked), asked))
+    return cast(
+        LogisticFit, fit_of(fitted(logistic, *model_frame(x, y, data, asked, takes=["offset"]), asked))
+    )
 
 
 @overload
@@ -117,9 +120,11 @@ def fitted(
         _refuse_two_labels(source, design, estimator)
         raise
     result.held, result.named = source if source.rereadable else None, source.named
+    if sandwich and not result.robust:
+        result = sandwich.applied(result, source)
     if warnings := " ".join(result.warnings()):
         warn(warnings)
-    return sandwich.applied(result, source) if sandwich and not result.robust else result
+    return result
 
 
 def _refuse_two_labels(source: Source, design: Design, estimator: object) -> None:

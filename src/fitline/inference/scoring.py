@@ -101,7 +101,10 @@ class _Scorer:
         scored = used & ~np.isnan(errors if losses is None else losses[0])
         if (unknown := result.not_estimable(rows)) is not None:
             scored &= ~unknown
-        every_count, chosen = rows.counted(np.ones(rows.n_rows)), slice(None) if scored.all() else scored
+        every_count, chosen = (
+            rows.counted(np.ones(rows.n_rows) if rows.trials is None else rows.trials),
+            slice(None) if scored.all() else scored,
+        )
         counts, y, errors = every_count[chosen], y[chosen], errors[chosen]
         n, ranks = counts.sum(), None
         classes = [math.nan] * 2 if losses is None else [(counts * values[chosen]).sum() for values in losses]

@@ -33,6 +33,7 @@ MODELS = {
     "two-stage": ("panel_results", "TwoStageResult"),
     "lasso": ("lasso.result", "LassoResult"),
     "wide_ridge": ("wide.ridge", "WideRidgeResult"),
+    "glm": ("glm.result", "GlmResult"),
     "logistic": ("glm.logistic", "LogisticResult"),
 }
 

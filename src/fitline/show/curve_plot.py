@@ -121,7 +121,7 @@ class CurvePlot:
             self._entries.append(draw_cloud(ax, cloud))
         for group in range(len(self._curves.levels) * has_levels):
             draw_points(ax, points.where(points.groups == group), points, COLOURS[group], MARKERS[group])
-        if self._fit.is_binary and not self._curves.levels:
+        if self._fit.is_binary and not (self._curves.levels or self._fit.design.trials):
             self._entries.append(draw_shares(ax, points))
 
     def _draw_curves(self, ax: Axes, both: bool) -> None:

@@ -98,7 +98,7 @@ def _plot_against_fitted(fit: Result, cloud: Cloud, given: Any, residuals: bool)
         draw_cloud(ax, cloud),
         (*ax.plot(grid, expected(grid), color=BLUE, linewidth=2, zorder=4), "fitted"),
     ]
-    if fit.is_binary:
+    if fit.is_binary and fit.design.trials is None:
         entries.append(draw_shares(ax, cloud.points()))
     if residuals:
         entries.append(draw_residuals(ax, cloud, lambda points: (points.x, expected(points.x)), BLUE))

@@ -65,6 +65,8 @@ class Curves:
         columns = {column for variable in plan.variables for column in variable.columns}
         if len(plan.factors) > 1 or any(columns.intersection(f.expression.columns) for f in plan.factors):
             return None
+        if plan.offset is not None:  # each row would have a curve of its own
+            return None
         if len(plan.variables) == 1:
             return Curves(fit, plan.variables[0])
         if len(columns) == 1:
