@@ -14,10 +14,6 @@ EXTRAS = Flags(
         "Test against this smaller model, on the same rows. Repeat it for more.", "FORMULA", multiple=True
     ),
     vif=switch("Add the variance inflation factors."),
-    profile=switch("Add a curve's profile intervals."),
-    lack_of_fit=switch("Test the fit against the scatter of replicates."),
-    detection_limit=switch("Add the limits of detection and quantitation."),
-    recovery=switch("Add the x that each standard's readings give back."),
     estimate=option(
         "Add a function of the coefficients, such as 'a + b', with its interval.", "TEXT", multiple=True
     ),
@@ -67,14 +63,6 @@ def extras(
         yield "anova", model.anova(asked["anova"])
     if "vif" in asked:
         yield "vif", model.vif()
-    if "profile" in asked:
-        import polars as pl
-
-        lower, upper = model.conf_int(level, method="profile").T
-        yield "profile", pl.DataFrame({"name": model.names, "profile_lower": lower, "profile_upper": upper})
-    for name in ("lack_of_fit", "detection_limit", "recovery"):
-        if name in asked:
-            yield name, getattr(model, name)()
     if "test" in asked:
         yield "tests", [model.test(hypothesis) for hypothesis in asked["test"]]
     if "compare" in asked:
