@@ -32,9 +32,11 @@ class Design:
     incomplete: tuple[str, ...] | None = None  # the columns seen to have missing values, if that is tracked
     weight_rule: Expression | None = None  # if `weights` is an expression, rather than a column's name
     has_sigma: bool = False  # whether `weights` gives known standard deviations, rather than 1/variance
-    trials: str | None = None
+    trials: str | None = None  # they multiply the weights
     where: Expression | None = None  # the source applies it; it is kept here for the rows of an update
     latest: Latest = ()  # the last dates in `time_column`
+    # Whether the response counts successes, and so is divided by the trials. None until the rows have been seen.
+    has_successes: bool | None = None
 
     def merged(self, later: Design) -> Design:
         """This design, with what was found in later rows too."""

@@ -131,7 +131,10 @@ class Rows:
         ]
         if not found:
             return DataError("The values are too large to subtract in float64. Use larger units.")
-        return infinite(min(found)[1], self.batch, min(found)[0])
+        row, name = min(found)
+        if name == design.response.text and (error := _log_of_zero(design.response, self.batch, row)):
+            return error
+        return infinite(name, self.batch, row)
 
     def design_with_gaps(self) -> Design:
         """The design, naming the columns in which these rows have missing values."""
@@ -181,6 +184,9 @@ def prepare(
         if response:
             weights, counts = _weights(design, batch), _whole_numbers(design, batch, design.counts)
             trials = _whole_numbers(design, batch, design.trials)
+            if trials is not None:
+                weights = trials if weights is None else weights * trials
+                variables[-1] = _proportions(design, batch, variables[-1], trials)
             gaps += [
                 is_missing(batch.columns[name]) for name in filter(None, (*design.clusters, design.trials))
             ]
@@ -242,6 +248,18 @@ def recoded(column: Labels, levels: Levels) -> Array:
     places = levels.places()
     return np.array([*(places.get(str(level), -1) for level in column.levels), -1], np.int32).take(
         column.codes
+    )
+
+
+def _log_of_zero(response: Expression, batch: Batch, row: int) -> DataError | None:
+    name = response.columns[0]
+    if not response.text.startswith("log") or (values := floats_in(batch, name))[row] != 0:
+        return None
+    family = "quasipoisson" if (np.floor(values) < values).any() else "poisson"
+    return DataError(
+        f"{response.text!r} is infinite in {batch.locate(row)}, where {name!r} is 0. Leaving out the zeros would "
+        f'bias the fit. A Poisson model keeps them: fit {name!r} itself by fit_glm, with family="{family}" '
+        f"(--family {family})."
     )
 
 
@@ -314,6 +332,15 @@ def _whole_numbers(design: Design, batch: Batch, name: str | None) -> Array | No
         wrong &= values < np.inf  # which is refused as any infinite value is
         rule = "Counts are whole numbers, from 0 to 2^53; for 1/variance, use weights=."
     return _unless(wrong, values, name, rule, design, batch)
+
+
+def _proportions(design: Design, batch: Batch, response: Numbers, trials: Array) -> Numbers:
+    if design.has_successes is None:
+        return response
+    values, most = as_floats(response), trials if design.has_successes else 1.0
+    rule = "With trials=, the response is either whole successes, from 0 to the trials, or proportions, from 0 to 1."
+    values = _unless((values < 0) | (values > most), values, design.response.text, rule, design, batch)
+    return Numbers(values / np.maximum(most, 1.0))
 
 
 def _unless(wrong: Array, values: Array, name: str, rule: str, design: Design, batch: Batch) -> Array:
