@@ -9,7 +9,7 @@ import sys
 
 from bench.harness import Result, run
 
-GROUPS = ("core", "files", "inference", "many", "doors", "verbs", "startup", "cluster")
+GROUPS = ("core", "files", "inference", "many", "curves", "doors", "verbs", "startup", "cluster")
 
 
 def duration(seconds: float) -> str:
