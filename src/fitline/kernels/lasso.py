@@ -349,10 +349,13 @@ def measure_columns(columns: Array, weights: Array, heaviest: int, measures: Arr
         values = at(pointer(columns), column * n_rows)
         # Measured from one of its own values, a constant column has exactly no spread.
         mean = values[heaviest] + _dot(values, values[heaviest], shares, n_rows)
+        # One factor of each square is scaled to about 1, so that none overflows or underflows.
+        scale = max(abs(values[heaviest]), abs(mean), abs(values[0] - values[n_rows - 1]))
+        scale = scale if scale > 0.0 else 1.0
         for row in range(n_rows):
-            weighted[row] = (values[row] - mean) * shares[row]
+            weighted[row] = (values[row] - mean) * (1.0 / scale) * shares[row]
         pointer(measures)[column] = mean
-        pointer(measures)[n_columns + column] = sqrt(_dot(values, mean, weighted, n_rows))
+        pointer(measures)[n_columns + column] = sqrt(_dot(values, mean, weighted, n_rows)) * sqrt(scale)
 
 
 _FOLLOW_PATH, _MEASURE_COLUMNS = Kernel(follow_path), Kernel(measure_columns)

@@ -16,7 +16,7 @@ class PenalisedFit(Fit):
     result: PenalisedResult
 
     @wraps(Fit.predict)
-    def predict(self, new: Any = None, **options: Any) -> Array:  # type: ignore[override]
+    def predict(self, new: Any = None, **options: Any) -> Array:
         values = None if options else self.result.mean_of_matrix(new)
         return super().predict(new, **options) if values is None else values
 

@@ -26,6 +26,7 @@ from fitline.sources import Source
 # Sums with fewer values than this cost too little to be worth a look at how long a file is.
 FEW_SUMS = 1_000_000
 MOST_SUMS = 200_000_000
+LARGEST_RESPONSE = 1e140
 
 
 def lasso(source: Source, design: Design, settings: Settings) -> LassoResult:
@@ -45,6 +46,7 @@ def lasso(source: Source, design: Design, settings: Settings) -> LassoResult:
     parts = moments_by_fold(Reading.of(source, design), folds, rough=True)
     total = reduce(merge, parts)
     refuse_unusable(total)
+    _require_enough_rows(outline := Outline.of(total), settings)
     data = FromSums(
         total,
         aligned_sums(parts, total),
@@ -52,10 +54,11 @@ def lasso(source: Source, design: Design, settings: Settings) -> LassoResult:
         standardize=settings.standardize,
         l1_ratio=settings.l1_ratio,
     )
-    return _result(data, Outline.of(total), settings)
+    return _result(data, outline, settings)
 
 
 def lasso_of_rows(rows: Gathered, settings: Settings) -> LassoResult:
+    _require_enough_rows(rows.outline, settings)
     data = from_arrays(
         rows.x,
         rows.y,
@@ -99,15 +102,20 @@ def from_arrays(
     )
 
 
-def _result(data: Training, outline: Outline, settings: Settings) -> LassoResult:
-    spread = data.whole.spread
-    if not spread.lengths[:-1].any():
-        raise DataError("No predictor varies in the rows used, so the lasso has nothing to choose from.")
+def _require_enough_rows(outline: Outline, settings: Settings) -> None:
     if isinstance(settings.penalty, str) and settings.folds > outline.tally.n_rows:
         raise DataError(
             f"Cross-validation in {settings.folds:,} folds needs as many rows, and there are "
             f"{outline.tally.n_rows:,}. Use fewer folds=, or give penalty= a number."
         )
+
+
+def _result(data: Training, outline: Outline, settings: Settings) -> LassoResult:
+    spread = data.whole.spread
+    if not spread.lengths[:-1].any():
+        raise DataError("No predictor varies in the rows used, so the lasso has nothing to choose from.")
+    if spread.lengths[-1] and not 1 / LARGEST_RESPONSE < spread.lengths[-1] < LARGEST_RESPONSE:
+        raise DataError("The response is too large or too small to square in float64. Use other units.")
     found = search(data, settings.penalty)
     path, chosen, model = found.path, found.chosen, FAMILIES[settings.family]
     null = (

@@ -8,11 +8,12 @@ import numpy as np
 
 from fitline.estimators.glm.irls import Start, Trial, irls
 from fitline.estimators.glm.model import Model
+from fitline.estimators.glm.steps import TOLERANCE_FOR_ALL_ROWS
 from fitline.estimators.lasso.problem import Path, Problem
 from fitline.kernels.vector import Array
 
-# A step in the linear predictor that is only rounding error.
-LEAST_STEP = 1e-11
+# In the linear predictor, as a root mean square under the working weights.
+LEAST_STEP = 1e-12
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,12 @@ class _Penalised:
         return np.concatenate([path.intercepts, path.dense(len(self.columns), 0)])
 
     def is_negligible(self, step: Array, coef: Array, fit: Working) -> bool:
-        return not step.any() or bool(np.abs(step[0] + step[1:] @ self.columns).max() < LEAST_STEP)
+        """Rounding can keep the conditions from holding closely, so a step that is only rounding ends the fit too."""
+        if not step.any():
+            return True
+        change, predictor = (values[0] + values[1:] @ self.columns for values in (step, coef))
+        is_slight = np.average(change**2, weights=fit.weights) < LEAST_STEP**2
+        return bool(is_slight and (np.abs(change) < TOLERANCE_FOR_ALL_ROWS * (1 + np.abs(predictor))).all())
 
     def _is_optimal(self, fit: Working) -> bool:
         slopes, l1 = fit.coef[1:], self.penalty * self.l1_ratio * self.scales
@@ -95,11 +101,13 @@ def glm_path(
 ) -> Path:
     """Minimise half the mean deviance plus the penalty. `columns` are about centred, with these `lengths`."""
     null = likelihood.null()
-    allowed = tolerance * np.append(1.0, lengths) * np.sqrt(null.weights.sum())
+    unit = np.sqrt(null.weights.sum())
     gradient, coef = columns @ null.scores, np.zeros((len(penalties), len(columns) + 1))
     coef[-1, 0] = null.coef[0]
     for k, penalty in enumerate(penalties.tolist()):
         last = coef[k - 1].copy()
+        # A wild value makes its column long, so each condition is held to a share of its penalty as well.
+        allowed = tolerance * np.append(unit, np.minimum(unit * lengths, 1e4 * penalty * scales))
         # Along an even path, the last change is a good guess at the next. It may not turn a slope's sign.
         guess = 2 * last - coef[k - 2] if k > 1 and _is_even(penalties[k - 2 : k + 1]) else last.copy()
         guess[1:][guess[1:] * last[1:] <= 0] = 0.0

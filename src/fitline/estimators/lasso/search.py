@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import operator
-from contextlib import AbstractContextManager
-from functools import cache
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fitline.errors import DataError
 from fitline.estimators.lasso.problem import Path
 from fitline.estimators.lasso.training import Training
+from fitline.estimators.wide.blas import single_threaded_blas
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
 
@@ -22,6 +21,7 @@ N_PENALTIES = 100
 DEPTH, DEPTH_IF_WIDE = 1e-4, 1e-2
 # With no part of the lasso, no penalty makes a slope zero. The path then starts where this is the ridge's.
 HEAVY_RIDGE = 1e3
+MOST_HALVINGS = 40
 
 
 class Search(NamedTuple):
@@ -50,13 +50,15 @@ def penalties_for(data: Training, count: int = N_PENALTIES, depth: float | None 
 
 def search(data: Training, choice: Choice, penalties: Array | None = None) -> Search:
     """The path down to a given penalty; or the whole path, with each solution's cross-validated error."""
-    with _single_threaded_blas():
+    with single_threaded_blas():
         return _search(data, choice, penalties_for(data) if penalties is None else penalties)
 
 
 def _search(data: Training, choice: Choice, penalties: Array) -> Search:
     deviations = data.whole.spread.deviations
     if not isinstance(choice, str):
+        # Each solution starts from the last, so a penalty past the path's end is reached by halving.
+        penalties = np.append(penalties, penalties[-1] * 0.5 ** np.arange(1, MOST_HALVINGS * bool(choice)))
         penalties = np.append(penalties[penalties > choice], choice)
         whole = data.path(penalties)
         return Search(penalties, whole, len(penalties) - 1, deviations[whole.used])
@@ -88,17 +90,3 @@ def chosen_by(rule: str, errors: Array, stderrs: Array) -> int:
     """The place of the least error; or of the largest penalty within a standard error of it."""
     best = int(errors.argmin())
     return best if rule == "auto" else int((errors <= errors[best] + stderrs[best]).argmax())
-
-
-def _single_threaded_blas() -> AbstractContextManager[object]:
-    """The folds keep the cores busy, and BLAS's own threads would make their small products ten times slower."""
-    # A library that is at one thread is left alone, so that a search within another's time restores nothing.
-    return _blas().select(num_threads=list(range(2, 1025))).limit(limits=1)  # type: ignore[no-any-return]
-
-
-@cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401 - it brings a BLAS of its own
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")

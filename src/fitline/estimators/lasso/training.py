@@ -157,11 +157,16 @@ class FromLikelihood(FromRows):
             self.l1_ratio,
             TOLERANCE if held_out is None else TOLERANCE_FOR_FOLDS,
         )
-        return path._replace(intercepts=path.intercepts - path.slopes @ self.whole.spread.centres[path.used])
+        return path._replace(intercepts=path.intercepts - path.slopes @ self._origins[path.used])
+
+    @cached_property
+    def _origins(self) -> Array:
+        """A wild value would drag a mean far from all the other rows, whose digits would then cancel."""
+        return np.median(self.columns[:, :: len(self.response) // 100 + 1], axis=1) * self.intercept  # type: ignore[no-any-return]
 
     @cached_property
     def _centred(self) -> Array:
-        return self.columns - self.whole.spread.centres[:-1, None]
+        return self.columns - self._origins[:, None]
 
     def _likelihood(self, held_out: int | None) -> Likelihood:
         shares = self._shares(held_out)

@@ -15,6 +15,7 @@ import numpy as np
 from fitline.errors import DataError, Unsupported
 from fitline.estimators.glm.auc import Auc, area_under_curve
 from fitline.estimators.glm.families import BERNOULLI, LOG, LOGIT, POISSON
+from fitline.estimators.glm.logistic import LogisticResult
 from fitline.estimators.glm.model import Model
 from fitline.estimators.notes import spoken
 from fitline.estimators.result import Labels, Result, Statistic, finite_or_null
@@ -169,6 +170,9 @@ class PenalisedResult(Result):
     @property
     def is_binary(self) -> bool:
         return self.family == "binomial"
+
+    def class_losses(self, rows: Rows) -> tuple[Array, Array] | None:
+        return LogisticResult.class_losses(cast(Any, self), rows) if self.is_binary else None
 
     @property
     def r2(self) -> float:

@@ -7,6 +7,7 @@ unknowns than rows (Hastie and Tibshirani 2004).
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
@@ -23,10 +24,12 @@ from fitline.estimators.least_squares import least_squares
 from fitline.estimators.linear import LinearResult
 from fitline.estimators.result import Result, Statistic, read_only
 from fitline.estimators.ridge import Penalty, Spectrum, Standardized, penalty_note, unwrapped
+from fitline.estimators.wide.blas import single_threaded_blas
 from fitline.estimators.wide.gathering import Gathered, gathered
 from fitline.estimators.wide.result import FAMILIES, PenalisedResult, loss, null_fit
 from fitline.fields import Fields
 from fitline.formula.limits import MAX_TERMS
+from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
 from fitline.sources import Source
@@ -34,6 +37,7 @@ from fitline.sources import Source
 # The rows' products with each other give the span quickly, unless their condition number passes this.
 MOST_CONDITION = 1e6
 MOST_UNKNOWNS = 10_000
+LEAST_WORK = 8_000_000  # products, to repay waking a thread
 
 
 class RidgeFit(NamedTuple):
@@ -67,7 +71,8 @@ def ridge_of_rows(
     origin, scales = (x[0] if intercept else np.zeros(x.shape[1])), None
     if standardize:
         means = origin + np.average(x - origin, axis=0, weights=weights)
-        deviations = np.sqrt(np.average((x - means) ** 2, axis=0, weights=weights))
+        peaks = np.maximum(np.abs(x - means).max(axis=0), np.finfo(float).tiny)
+        deviations = peaks * np.sqrt(np.average(((x - means) / peaks) ** 2, axis=0, weights=weights))
         scales = Spread.of(np.append(means, 0.0), np.append(deviations, 0.0), intercept=intercept).scales(
             True
         )
@@ -96,8 +101,14 @@ def _span(x: Array, intercept: bool) -> tuple[Array, Callable[[Array], Array]]:
     first = int(intercept)
     if len(x) > x.shape[1] or len(x) == first:
         return x - first * x[0], lambda coef: coef
-    with np.errstate(all="ignore"):
-        products = x @ x.T
+
+    @np.errstate(all="ignore")
+    def multiply(start: int, stop: int) -> Array:
+        return x[:, start:stop] @ x[:, start:stop].T
+
+    products = fold_range(
+        x.shape[1], multiply, operator.iadd, fewest=LEAST_WORK // len(x) ** 2 + 1, most=x.shape[1]
+    )
     if not np.isfinite(size := products.trace()):
         raise DataError("The values are too large to square in float64. Use larger units.")
     if intercept:
@@ -180,16 +191,17 @@ def _spectrum(x: Array, y: Array, weights: Array, intercept: bool, n: float, n_c
 
 def wide_ridge(rows: Gathered, asked: Penalty, family: str) -> WideRidgeResult:
     outline, y, weights, standardize = rows.outline, rows.y, rows.weights, isinstance(asked, Standardized)
-    fit = ridge_of_rows(
-        rows.x,
-        y,
-        weights,
-        unwrapped(asked),
-        family=family,
-        intercept=outline.intercept,
-        standardize=standardize,
-        n=outline.tally.n,
-    )
+    with single_threaded_blas():
+        fit = ridge_of_rows(
+            rows.x,
+            y,
+            weights,
+            unwrapped(asked),
+            family=family,
+            intercept=outline.intercept,
+            standardize=standardize,
+            n=outline.tally.n,
+        )
     coef = read_only(np.append([fit.intercept] * outline.intercept, fit.slopes))
     null = np.full(len(y), null_fit(family, y, weights, outline.intercept))
     losses = (loss(family, fitted, y, weights) / outline.total_weight for fitted in (fit.fitted, null))
