@@ -49,6 +49,8 @@ def _reading(fit: Result, what: str) -> str:
 
 def _effect(fit: Result, level: float) -> str:
     y = fit.design.response.text
+    if fit.right_side(number):
+        return f"The curve gives the expected {y}."
     if not is_line(fit.design):
         return _reading(fit, f"expected {y}")
     if not fit.slope:
