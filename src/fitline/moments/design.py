@@ -24,7 +24,7 @@ class Design:
     counts: str | None = None
     clusters: tuple[str, ...] = ()
     missing: Missing = "drop"
-    classes: tuple[Level, Level] | None = None  # the labels that a response codes as 0 and 1
+    classes: tuple[Level, ...] | None = None  # the labels that a response codes as 0, 1 and so on
     # If not, a row with a negative weight or an undefined transform is made infinite, and spoils only its own fits.
     refuses_rows: bool = True
     schema: Schema = ()  # how the cells are read; a column without an entry is left to its source

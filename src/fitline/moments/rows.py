@@ -357,7 +357,7 @@ def _outcomes(design: Design, batch: Batch) -> Numbers:
     column = batch.columns[design.response.columns[0]]
     assert isinstance(column, Labels)
     _refuse_other_levels(design.response.text, column, design.classes, batch)
-    return Numbers(np.array([0.0, 1.0, np.nan])[recoded(column, Levels(design.classes))])
+    return Numbers(np.array([*range(len(design.classes)), np.nan])[recoded(column, Levels(design.classes))])
 
 
 def factor_labels(factor: Factor, batch: Batch, unused: Callable[[], Array] | None = None) -> Labels:

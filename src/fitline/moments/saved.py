@@ -72,7 +72,7 @@ def read_design(fields: Fields) -> Design:
     fields.require(not plan.unlearned, "learned", "have the statistics of each transform")
     fields.require(plan.response is not None, "formula", "have a response")
     classes = fields.levels("classes") if fields.has("classes") else None
-    fields.require(classes is None or len(classes) == 2, "classes", "be two labels")
+    fields.require(classes is None or len(classes) >= 2, "classes", "be two labels or more")
     design = Design(
         plan,
         tuple(kinds[name] for name in plan.columns),
@@ -80,7 +80,7 @@ def read_design(fields: Fields) -> Design:
         fields.optional("counts", str),
         fields.texts("clusters"),
         fields.choice("missing", "drop", "raise"),
-        classes and (classes[0], classes[1]),  # type: ignore[arg-type]
+        classes,
     )
     if "schema" not in fields:  # format 1 has only the kinds, and leaves the rest to the new rows
         return replace(design, schema=tuple((name, ColumnType(kind)) for name, kind in kinds.items()))

@@ -28,8 +28,13 @@ def fitted_tree(solution: Solution) -> Tree:
 
     It is missing where the prediction would depend on which collinear column was left out.
     """
+    return combination_tree(solution, projection.fitted(solution))
+
+
+def combination_tree(solution: Solution, combination: projection.Combination) -> Tree:
+    """As `fitted_tree`, for other coefficients of the same columns."""
     moments = solution.moments
-    (fitted,) = _combination_trees(moments, projection.fitted(solution))
+    (fitted,) = _combination_trees(moments, combination)
     fitted = with_offset(fitted, moments.design)
     if solution.rank == len(solution.selection.names):
         return fitted

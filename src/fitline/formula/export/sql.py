@@ -22,6 +22,10 @@ def to_sql(tree: Tree) -> str:
     return _Sql().write(tree, Rank.SUM)
 
 
+def select_list(trees: dict[str, Tree]) -> str:
+    return ",\n".join(" AS ".join([to_sql(tree), _quoted(name, '"')]) for name, tree in trees.items())
+
+
 def _normal() -> str:
     """Neither engine has erfc, so this is the midpoint rule on its integral (Hunter and Regan 1972), to 1e-15."""
     nodes, z = [(k + 0.5) / 2 for k in range(12)], "probit_z"
