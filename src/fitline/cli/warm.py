@@ -19,13 +19,18 @@ def examples() -> dict[str, Callable[[], object]]:
     rng = np.random.default_rng(0)
     x, noise = rng.normal(size=(2, 1 << 16))
     y, row = x + noise, np.arange(len(x))
-    data: dict[str, Any] = {"x": x, "y": y, "g": row % 50}
+    data: dict[str, Any] = {"x": x, "y": y, "g": row % 50, "h": rng.integers(40, size=len(x))}
     return {
         "least squares": lambda: fitline.fit(x, y).predict_interval(x),
         "merging": lambda: fitline.fit(x, y).update(x + 1e6, y),
         "robust errors": lambda: fitline.fit("y ~ x", data, cluster="g").stderr,
         "logistic": lambda: fitline.fit_logistic(x, y > 0),
         "Firth's penalty": lambda: fitline.fit_logistic(x, y > 0, firth=True),
+        "fixed effects": lambda: fitline.fit("y ~ x | g + h", data).stderr,
+        "lasso": lambda: [
+            fitline.fit_lasso(x, y),
+            fitline.fit_lasso(x, y > 0, family="binomial", penalty=0.1),
+        ],
         "groups": lambda: [fitline.fit_groups(x + 1e6 * g, y, by=g) for g in (row % 50, row % 50 << 40)],
         "groups' residuals": lambda: fitline.fit_groups(x, y, by=row % 3, residual=True),
         "windows": lambda: fitline.fit_rolling(x, y, window=20),
