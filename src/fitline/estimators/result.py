@@ -69,6 +69,7 @@ class Result(ABC):
     STATISTICS: ClassVar[tuple[str, ...]] = ()  # its own attributes that `--json` prints
     PREDICTS_MEAN: ClassVar[bool] = True  # rather than a quantile, which needs no smearing after a transform
     IS_LINEAR_IN_TERMS: ClassVar[bool] = False  # whether the linear predictor is the terms times coefficients
+    PART: ClassVar[str] = "part"  # what each of its `parts` is, as a table's heading
 
     # The data, or a way to open it, which is kept so that the rows can be read again.
     held: Source | Callable[[], Source] | None = None
@@ -353,6 +354,18 @@ class Result(ABC):
 
     # Values for each row.
 
+    def parts(self, scale: str = "response") -> dict[Level, Result]:
+        """For a model that predicts several things at once, such as classes: a result for each, on this scale.
+
+        Its own `linear_predictor`, `mean` and `residuals` then have a row for each part.
+        """
+        return {}
+
+    @property
+    def link_of_means(self) -> Callable[[Array], Array] | None:
+        """The link, if an adjusted mean is to average the means rather than the linear predictors."""
+        return None
+
     @property
     def inverse_link(self) -> Callable[[Array], Array] | None:
         """From the linear predictor to the mean; None if they are the same."""
@@ -377,13 +390,18 @@ class Result(ABC):
     @cached_property
     def smearing(self) -> Smearing | None:
         """None if the response needs none, or if the rows are not at hand. It takes a pass over them."""
-        if self.saved_smearing is None and self.source is not None and can_be_smeared(self.design.response):
+        is_needed = self.PREDICTS_MEAN and can_be_smeared(self.design.response)
+        if self.saved_smearing is None and self.source is not None and is_needed:
             with contextlib.suppress(DataError):  # a fit whose rows have gone can still be saved
                 return smearing_of(self.rows(), self.residuals, self.data.response_mean)
         return self.saved_smearing
 
     def class_losses(self, rows: Rows) -> tuple[Array, Array] | None:
         """For a model of classes, each row's log loss, and whether its class was the likeliest."""
+        return None
+
+    def pinball_losses(self, errors: Array) -> Array | None:
+        """For a model of quantiles, each row's loss."""
         return None
 
     def predictor_and_stderr(self, rows: Rows) -> tuple[Array, Array]:

@@ -81,6 +81,9 @@ class SolvedResult(Result):
         return LeastSquaresScores(self.solution)
 
     def with_robust(self, robust: Covariance) -> Self:
+        return super().with_robust(replace(robust, blind=self.own_cluster_directions()))
+
+    def own_cluster_directions(self) -> Array | None:
         """A factor that is also the clusters has one cluster to each level, which shows no variance."""
         plan, clusters = self.solution.moments.design.plan, self.design.clusters
         own = [
@@ -90,12 +93,8 @@ class SolvedResult(Result):
             and not term.powers
             and plan.factors[term.factors[0][0]].expression.column in clusters
         ]
-        if own:
-            columns = [j for j in [0] * plan.intercept + own if self.solution.kept[j]]
-            robust = replace(
-                robust, blind=np.linalg.qr(self.solution.columns_along_directions()[:, columns]).Q
-            )
-        return super().with_robust(robust)
+        columns = [j for j in [0] * plan.intercept + own if self.solution.kept[j]]
+        return np.linalg.qr(self.solution.columns_along_directions()[:, columns]).Q if own else None
 
     @cached_property
     def _fitted(self) -> Projection:
@@ -181,14 +180,15 @@ class SolvedResult(Result):
         return {"ridge": ridge, "moments": moments_document(solution.moments)}
 
 
-def read_solution(fields: Fields, design: Design) -> Solution:
+def read_solution(fields: Fields, design: Design, prefix: str = "") -> Solution:
     """From what `SolvedResult.document` wrote. It leaves out the collinear columns that the saved fit did."""
     moments = read_moments(fields.part("moments"), design)
     if fields.has("ridge"):
         return RidgeSolution.from_document(fields.part("ridge"), moments)
     stored = fields.part("coefficients")
     return Solution(
-        moments, left_out=[j for j, name in enumerate(moments.selection.names) if not stored.has(name)]
+        moments,
+        left_out=[j for j, name in enumerate(moments.selection.names) if not stored.has(prefix + name)],
     )
 
 

@@ -40,6 +40,8 @@ class PinnedRows(NamedTuple):
 def vif(result: Result) -> dict[str, list[Any]]:
     """Variance inflation factors; generalised (Fox and Monette 1992) for a term with several columns."""
     result.required_covariance("A variance inflation factor")
+    if result.parts():
+        raise result.unsupported("A variance inflation factor")
     kept = np.flatnonzero(~np.isnan(result.coef))[1:]
     if not result.design.plan.intercept:
         raise FitlineError("Variance inflation factors need an intercept.")
@@ -49,6 +51,8 @@ def vif(result: Result) -> dict[str, list[Any]]:
     loadings = result.loadings[:, kept]
     loadings = loadings / np.abs(loadings).max(axis=0)
     if result.classical is not None and isinstance(result.classical.matrix, np.ndarray):
+        if not np.linalg.eigvalsh(result.classical.matrix)[0] > 0:
+            raise FitlineError("Variance inflation factors need a covariance that is positive definite.")
         loadings = np.linalg.cholesky(result.classical.matrix).T @ loadings
     root = np.linalg.qr(loadings).R
     inverse = np.linalg.inv(root).T

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,17 @@ def answers(result: Result, values: Array, loadings: Array | None, level: float)
     with np.errstate(all="ignore"):
         p = t_p(values / stderr, result.df_tests)
     return {"estimate": values, "stderr": stderr, "lower": values - reach, "upper": values + reach, "p": p}
+
+
+def by_part(result: Result, scale: str, answer: Callable[[Result], dict[str, Any]]) -> dict[str, Any]:
+    """A table of answers. Those for several classes or quantiles are stacked, with a first column to say which."""
+    tables = {label: answer(part) for label, part in result.parts(scale).items()}
+    if not tables:
+        return answer(result)
+    names = list(next(iter(tables.values())))
+    labels = [label for label, table in tables.items() for _ in table["estimate"]]
+    stacked = {name: [cell for table in tables.values() for cell in table[name]] for name in names}
+    return {result.PART + "_" * (result.PART in names): labels} | stacked
 
 
 def estimate(result: Result, texts: str | Sequence[str], level: float) -> dict[str, Any]:

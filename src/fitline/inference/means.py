@@ -117,7 +117,7 @@ def _averaged(
         raise FitlineError(
             f"The factors have over {MOST_CELLS:,} combinations. Hold some of them fixed with at=."
         )
-    has_errors = result.covariance is not None
+    has_errors, link = result.covariance is not None, result.link_of_means
     totals = np.zeros((n_cells // n_others, 1 + (len(result.loadings) if has_errors else 0)))
     for start in range(0, n_cells, CELLS_AT_A_TIME):
         cells = np.arange(start, min(start + CELLS_AT_A_TIME, n_cells))
@@ -132,7 +132,12 @@ def _averaged(
         if (unknown := result.not_estimable(rows)) is not None:
             predictor[unknown] = np.nan
         found = np.vstack([predictor, result.gradient(rows)]) if has_errors else predictor[None]
+        if link is not None:
+            found = np.vstack([Scale(result).value(predictor), found[1:] * result.link_slope(predictor)])
         np.add.at(totals, cells // n_others, found.T / n_others)
+    if link is not None:
+        totals[:, 0] = link(totals[:, 0])
+        totals.T[1:] /= result.link_slope(totals[:, 0])
     return totals[:, 0], totals[:, 1:].T if has_errors else None
 
 

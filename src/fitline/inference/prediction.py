@@ -37,15 +37,22 @@ class Predictions(PerRow):
         self._weights: str | None = None
         self.rows_at_a_time = None if self._scale.is_identity else rows_at_a_time(1)
         self.has_blanks = False  # whether any row so far could not be estimated
+        self._parts = result.parts(scale)
+        if self._parts:
+            self.COLUMNS = tuple(f"{name}[{label}]" for label in self._parts for name in self.COLUMNS[:3])
 
     def reading(self, source: Source) -> Reading:
         return self._result.new_rows(source, self._weights, refuses_unseen=self._refuses_unseen)
 
     def fill(self, rows: Rows, out: Array, first: int) -> None:
-        fit = self._result.linear_predictor(rows, out[0, first : first + rows.n_rows])
+        fit = self._result.linear_predictor(rows, self.own(out[:, first : first + rows.n_rows]))
         if not self._scale.is_identity:
             fit[:] = self._scale.value(fit)
         self._blank(rows, fit)
+
+    def own(self, out: Array) -> Array:
+        """The fitted values among the columns: one row, or a row for each part."""
+        return out if self._parts else out[0]
 
     def _blank(self, rows: Rows, values: Array) -> None:
         if (
@@ -79,7 +86,7 @@ def predict_few(result: Result, new: object) -> Array | None:
 class Intervals(Predictions):
     """Works out `COLUMNS` for each row: the fit, its bounds, and whether the row lies outside the data."""
 
-    COLUMNS = ("fit", "lower", "upper", "extrapolated")
+    COLUMNS: tuple[str, ...] = ("fit", "lower", "upper", "extrapolated")
 
     def __init__(
         self,
@@ -91,6 +98,9 @@ class Intervals(Predictions):
         unseen: str = "raise",
     ) -> None:
         super().__init__(result, scale, unseen)
+        if self._parts:
+            self.COLUMNS = (*self.COLUMNS, "extrapolated")
+        self._each = [(part, Scale(part, scale)) for part in self._parts.values()] or [(result, self._scale)]
         if kind == "prediction" and scale == "link" and result.inverse_link is not None:
             raise FitlineError('A new observation has no link scale. Ask for kind="confidence".')
         if kind not in result.interval_kinds:
@@ -111,18 +121,17 @@ class Intervals(Predictions):
         )
 
     def fill(self, rows: Rows, out: Array, first: int) -> None:
-        own, scale = out[:, first : first + rows.n_rows], self._scale
-        predictor, stderr = self._result.predictor_and_stderr(rows)
-        own[0] = scale.value(predictor)
-        if self._kind == "prediction":
-            ends = self._result.prediction_bounds(
-                predictor, stderr, rows.new_weights(self._weights), self._level
-            )
-            own[1], own[2] = scale.observed(predictor, *ends)
-        else:
-            own[1], own[2] = scale.bounds(predictor, self._reach * stderr)
-        own[3] = rows.beyond(self._limits)
-        self._blank(rows, own[:3])
+        own = out[:, first : first + rows.n_rows]
+        for place, (part, scale) in zip(range(0, len(own), 3), self._each, strict=False):
+            predictor, stderr = part.predictor_and_stderr(rows)
+            if self._kind == "prediction":
+                ends = part.prediction_bounds(predictor, stderr, rows.new_weights(self._weights), self._level)
+                ends = scale.observed(predictor, *ends)
+            else:
+                ends = scale.bounds(predictor, self._reach * stderr)
+            own[place], (own[place + 1], own[place + 2]) = scale.value(predictor), ends
+        own[-1] = rows.beyond(self._limits)
+        self._blank(rows, own[:-1])
 
     def named(self, out: Array) -> dict[str, Array]:
         return super().named(out) | {"extrapolated": out[-1] > 0}

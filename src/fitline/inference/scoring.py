@@ -34,7 +34,7 @@ MOST_REFITS = 1000
 
 @dataclass(frozen=True)
 class Score:
-    """Each observation counts once, whatever its weight. The last three figures are NaN except for classes."""
+    """Each observation counts once, whatever its weight. A figure that does not suit the model is NaN."""
 
     n: int
     n_unscored: int  # complete rows that the fit could not predict, such as the only one with its level
@@ -42,43 +42,52 @@ class Score:
     mae: float
     r2: float  # against predicting the scored rows' own mean, so it can be negative
     log_loss: float
-    auc: float
+    auc: float  # for several classes, the mean of each one's against the rest
     accuracy: float
+    pinball: float = math.nan  # the loss that a quantile fit minimises
 
     def __str__(self) -> str:
         has_classes = not math.isnan(self.log_loss)
         labels = ("log loss", "AUC", "accuracy") if has_classes else ("RMSE", "MAE", "R²")
         values = (self.log_loss, self.auc, self.accuracy) if has_classes else (self.rmse, self.mae, self.r2)
-        figures = [
-            f"{label} = {value:.6g}" for label, value in zip(labels, values, strict=True) if value == value
-        ]
+        pairs = [("pinball loss", self.pinball), *zip(labels, values, strict=True)]
+        figures = [f"{label} = {value:.6g}" for label, value in pairs if value == value]
         left_out = f"\n{self.n_unscored:,} more could not be predicted." if self.n_unscored else ""
         return "   ".join([f"n = {self.n:,}", *figures]) + left_out
 
 
 class _Errors(NamedTuple):
-    totals: (
-        Array  # of the count, the unscored, the errors' squares and sizes, the log loss and the right classes
-    )
+    # Of the count, the unscored, the errors' squares and sizes, the log loss, the right classes and the pinball loss.
+    totals: Array
     mean: float  # of the response
     squares: float  # of the response about that mean
-    ranks: KeyedSums | None
+    ranks: list[KeyedSums]  # for each class that has a probability
 
     def join(self, later: _Errors) -> _Errors:
         """Chan, Golub and LeVeque (1979)."""
         share = later.totals[0] / max(self.totals[0] + later.totals[0], 1)
         gap = later.mean - self.mean
         squares = self.squares + later.squares + gap**2 * self.totals[0] * share
-        ranks = None if self.ranks is None or later.ranks is None else self.ranks.merge(later.ranks)
+        ranks = list(map(KeyedSums.merge, self.ranks, later.ranks))
         return _Errors(self.totals + later.totals, self.mean + gap * share, squares, ranks)
 
     def score(self) -> Score:
-        n, n_unscored, squares, sizes, loss, right = self.totals.tolist()
+        n, n_unscored, squares, sizes, loss, right, pinball = self.totals.tolist()
         if not n:
             raise DataError("No row could be scored: each has a missing value, or cannot be predicted.")
-        r2 = 1 - squares / self.squares if self.squares else math.nan
-        auc = math.nan if self.ranks is None else auc_of(self.ranks, exact=True).value
-        return Score(int(n), int(n_unscored), math.sqrt(squares / n), sizes / n, r2, loss / n, auc, right / n)
+        r2 = 1 - squares / float(self.squares) if self.squares else math.nan
+        auc = float(np.mean([auc_of(ranks, exact=True).value for ranks in self.ranks] or math.nan))
+        return Score(
+            int(n),
+            int(n_unscored),
+            math.sqrt(squares / n),
+            sizes / n,
+            r2,
+            loss / n,
+            auc,
+            right / n,
+            pinball / n,
+        )
 
 
 class _Scorer:
@@ -86,6 +95,8 @@ class _Scorer:
         if scale == "link":
             raise FitlineError('A score is on the scale "response" or "original".')
         self._result, self._scale, self._exact_ranks = result, Scale(result, scale), exact_ranks
+        each = list(enumerate(result.parts().values())) or [(1, result)]
+        self._ranked = [(code, part) for code, part in each if part.is_binary]
 
     def __call__(self, rows: Rows, complete: Array | None = None, errors: Array | None = None) -> _Errors:
         """`complete` marks the rows that should be scored. `errors` stand in for the fit's own residuals."""
@@ -97,8 +108,10 @@ class _Scorer:
             errors = y - self._scale.value(result.linear_predictor(rows))
         elif errors is None:
             errors = result.residuals(rows)
-        losses = result.class_losses(rows)
-        scored = used & ~np.isnan(errors if losses is None else losses[0])
+        losses, pinball = result.class_losses(rows), result.pinball_losses(errors)
+        scored = used & ~np.isnan(np.atleast_2d(errors)[0] if losses is None else losses[0])
+        if errors.ndim > 1:  # several predictions have no one error
+            errors = np.full(rows.n_rows, np.nan)
         if (unknown := result.not_estimable(rows)) is not None:
             scored &= ~unknown
         every_count, chosen = (
@@ -106,10 +119,13 @@ class _Scorer:
             slice(None) if scored.all() else scored,
         )
         counts, y, errors = every_count[chosen], y[chosen], errors[chosen]
-        n, ranks = counts.sum(), None
+        n = counts.sum()
         classes = [math.nan] * 2 if losses is None else [(counts * values[chosen]).sum() for values in losses]
-        if result.is_binary:
-            ranks = ranks_of(result.linear_predictor(rows)[chosen], y, counts, exact=self._exact_ranks)
+        classes.append(math.nan if pinball is None else (counts * pinball[chosen]).sum())
+        ranks = [
+            ranks_of(part.linear_predictor(rows)[chosen], 1.0 * (y == code), counts, exact=self._exact_ranks)
+            for code, part in self._ranked
+        ]
         totals = [
             n,
             every_count[complete & ~scored].sum(),

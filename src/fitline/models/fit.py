@@ -133,6 +133,7 @@ class Fit:
 
         `scale="original"` gives the mean of a transformed response in its column's own units, and "link" gives
         the linear predictor. `unseen="nan"` gives NaN for a level that was not fitted, which is otherwise refused.
+        A fit of several classes or quantiles gives a column for each.
         """
         result = self.result
         if new is None:
@@ -143,7 +144,8 @@ class Fit:
         if is_plain and (values := predict_few(result, new)) is not None:
             return values
         source = new_rows.predictors_of(result.design, result.named, new, **options)
-        return Predictions(result, scale, unseen).of(source)[0]  # type: ignore[no-any-return]
+        predictions = Predictions(result, scale, unseen)
+        return predictions.own(predictions.of(source)).T
 
     def predict_interval(
         self,
@@ -175,10 +177,10 @@ class Fit:
 
         def fill(rows: Rows, out: Array, first: int) -> None:
             predictions.fill(rows, out, first)
-            out[0, first : first + rows.n_rows][~rows.reweighted(np.ones(rows.n_rows)).used()] = np.nan
+            out[:, first : first + rows.n_rows][:, ~rows.reweighted(np.ones(rows.n_rows)).used()] = np.nan
 
         rows = given_rows.rows_of(self.result, data, weighted=False)
-        return rows.per_row(1, fill, predictions.rows_at_a_time)[0]  # type: ignore[no-any-return]
+        return predictions.own(rows.per_row(len(predictions.COLUMNS), fill, predictions.rows_at_a_time)).T
 
     def estimate(self, expression: str | Sequence[str], *, level: float = 0.95) -> pl.DataFrame:
         """A function of the coefficients, such as "a + a:g[b]" or "-x / (2 * x^2)", with its interval.
@@ -208,12 +210,11 @@ class Fit:
             data: Rows to average over in place of the fit's own.
         """
         from fitline.inference.effects import effects
+        from fitline.inference.estimates import by_part
 
-        result = self.result
+        rows = given_rows.rows_of(self.result, data, weighted=False)
         return _table(
-            effects(
-                result, given_rows.rows_of(result, data, weighted=False), by, at, Scale(result, scale), level
-            )
+            by_part(self.result, scale, lambda own: effects(own, rows, by, at, Scale(own, scale), level))
         )
 
     def means(
@@ -231,13 +232,13 @@ class Fit:
         Give a list of factors for each of their combinations. `pairwise` gives the differences instead, with
         Tukey's intervals and p-values. The other options are those of `effects`.
         """
+        from fitline.inference.estimates import by_part
         from fitline.inference.means import means
 
         result, pairwise = self.result, checked_flag("pairwise", pairwise)
         rows = partial(given_rows.rows_of, result, data, weighted=False)
-        return _table(
-            means(result, rows, factor, pairwise=pairwise, at=at, scale=Scale(result, scale), level=level)
-        )
+        answer = partial(means, fitted=rows, factors=factor, pairwise=pairwise, at=at, level=level)
+        return _table(by_part(result, scale, lambda own: answer(own, scale=Scale(own, scale))))
 
     def score(
         self, test: Any, y: Any = None, *, scale: ScaleName = "response", **options: Unpack[ReadOptions]
@@ -265,14 +266,15 @@ class Fit:
 
     def residuals(self, data: Any = None) -> Array:
         """The response less the fitted value, for each row given; NaN for one with a missing value."""
-        result = self.result
+        result, layout = self.result, Predictions(self.result)
 
         def fill(rows: Rows, out: Array, first: int) -> None:
-            residuals = result.residuals(rows, out[0, first : first + rows.n_rows])
+            residuals = result.residuals(rows, layout.own(out[:, first : first + rows.n_rows]))
             if data is not None and (unknown := result.not_estimable(rows)) is not None:
-                residuals[unknown] = float("nan")
+                residuals[..., unknown] = float("nan")
 
-        return given_rows.rows_of(result, data, weighted=False).per_row(1, fill)[0]  # type: ignore[no-any-return]
+        rows = given_rows.rows_of(result, data, weighted=False)
+        return layout.own(rows.per_row(len(layout.COLUMNS), fill)).T
 
     def diagnostics(self, data: Any = None) -> Frame:
         """For each row: `fitted`, `residual`, `leverage`, `standardized`, `studentized` and `cooks`."""
@@ -405,20 +407,29 @@ class Fit:
         write_report(result, given_rows.own_rows(result, data), path, marks)
 
     def to_sql(self) -> str:
-        """The prediction as one SQL expression in the predictors' columns. It is NULL where there is none."""
-        from fitline.formula.export.sql import to_sql
+        """The prediction as one SQL expression in the predictors' columns. It is NULL where there is none.
 
+        Several classes or quantiles give a list of named expressions, to follow SELECT.
+        """
+        from fitline.formula.export.sql import select_list, to_sql
+
+        if parts := self.result.parts():
+            return select_list({f"fit[{label}]": part.prediction_tree() for label, part in parts.items()})
         return to_sql(self.result.prediction_tree())
 
     def to_excel(self, cells: Mapping[str, str] | Iterable[str] | None = None) -> str:
         """The prediction as one spreadsheet formula. It is #N/A where there is none.
 
         `cells` says where each predictor is, as in `{"area": "B2"}`, or lists the sheet's header, for row 2. By
-        default the predictors are in A2, B2 and so on, in the formula's order.
+        default the predictors are in A2, B2 and so on, in the formula's order. Several classes or quantiles give
+        a formula for each, with tabs between them, to paste along a row.
         """
         from fitline.formula.export.excel import cells_of, to_excel
 
-        return to_excel(self.result.prediction_tree(), cells_of(self.result.design.plan.input_columns, cells))
+        result, places = self.result, cells_of(self.result.design.plan.input_columns, cells)
+        return "\t".join(
+            to_excel(own.prediction_tree(), places) for own in result.parts().values() or [result]
+        )
 
     def update(self, *args: Any, **options: Any) -> Fit:
         raise Unsupported(

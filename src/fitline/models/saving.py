@@ -35,6 +35,9 @@ MODELS = {
     "wide_ridge": ("wide.ridge", "WideRidgeResult"),
     "glm": ("glm.result", "GlmResult"),
     "logistic": ("glm.logistic", "LogisticResult"),
+    "multinomial": ("multinomial.result", "MultinomialResult"),
+    "quantile": ("quantile.result", "QuantileResult"),
+    "robust": ("robust.result", "RobustResult"),
 }
 
 

@@ -19,7 +19,11 @@ def summary_text(fit: Result, most_terms: int | None = TERMS_IN_TABLE, level: fl
     table = aligned([header, *shown])
     if len(shown) < len(rows):
         table.append(f"... and {len(rows) - len(shown):,} more terms; print() and table() have them all")
-    blocks = [[printable(equation(fit))], table, ["   ".join(map(stated, line)) for line in statistics(fit)]]
+    blocks = [
+        list(map(printable, equations(fit))),
+        table,
+        ["   ".join(map(stated, line)) for line in statistics(fit)],
+    ]
     blocks += [aligned(table, n_left=int(not table[1][0].isdigit())) for table in other_tables(fit)]
     if notes := fit.notes:
         blocks.append([line for note in notes for line in wrapped(note, "- ", "  ")])
@@ -31,8 +35,16 @@ def stated(statistic: tuple[str, str]) -> str:
     return f"{name} < {value[1:]}" if value.startswith("<") else f"{name} = {value}"
 
 
+def equations(fit: Result) -> list[str]:
+    """One for each class or quantile that has coefficients."""
+    parts = list(fit.parts("link").values())[fit.inverse_link is not None :]  # a baseline class has none
+    return [equation(own) for own in parts or [fit]]
+
+
 def equation(fit: Result) -> str:
     """The fitted equation, with enough digits that working it out by hand gives the fitted values."""
+    if fit.parts():
+        return "; ".join(equations(fit))
     left, digits = fit.labels.predictor, fit.shown_digits
     if right := fit.right_side(lambda value: number(value, digits)):
         return f"{left} = {right}"
