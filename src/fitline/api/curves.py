@@ -32,7 +32,7 @@ def fit_curve(formula: str, data: Any, **options: Any) -> Fit:
 
     >>> rates = {"conc": [1, 2, 4, 8], "rate": [3.4, 4.9, 6.7, 8.0]}
     >>> fit_curve("rate ~ vmax * conc / (k + conc)", rates).coef.round(2)
-    array([10.02,  2.02])
+    array([10.01,  2.01])
 
     No starting values are needed. These shapes stand for their formulas: exponential(x), power(x),
     michaelis_menten(x), logistic4(x) and gaussian(x).

@@ -87,7 +87,7 @@ def sum_residuals(results: Result, influence: NormalInfluence, fitted: FittedRow
     # Centring and scaling the fitted values keeps their powers apart, and with an intercept changes no test.
     least, most = data.ranges()[:, -1]
     centre = data.response_mean if results.design.plan.intercept else 0.0
-    unit = max(most - centre, centre - least)
+    unit = max(most - centre, centre - least) or 1.0
     root_of_total_weight = data.root_total_weight
     outlying = critical_t(1 - 0.05 / min(results.n, 1e14), results.df_resid - 1)
 

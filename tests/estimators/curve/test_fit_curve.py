@@ -118,6 +118,7 @@ def test_a_full_start_is_followed_but_a_better_minimum_is_reported():
         ("density ~ power(power(conc))", {}, "inside another"),
         ("density ~ a * scale(conc)", {}, "cannot be used in a curve"),
         ("density ~ a * log(-conc * b^2)", {}, "undefined"),
+        ("I(density / 1e170) ~ power(conc)", {}, "other units"),
         ("density ~ a * conc", {"start": {"b": 1}}, "no parameter b"),
         ("density ~ a * conc", {"start": [1.0]}, "by name"),
         ("density ~ a * conc", {"start": {"a": np.nan}}, "by name"),

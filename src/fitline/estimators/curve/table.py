@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitline.errors import DataError
 from fitline.estimators.curve import triangles
 from fitline.estimators.curve.marquardt import EXACT, Box, Problem
 from fitline.estimators.curve.points import Points
@@ -21,6 +22,7 @@ from fitline.moments.summary import Moments, data_changed, summarise
 from fitline.sources import Source
 
 SAMPLE_ROWS = 1 << 13
+LARGEST = 1e130
 # With many rows each step gains several digits, and the last one is taken without a pass.
 TOLERANCE_OF_PASSES = 1e-8
 
@@ -67,6 +69,11 @@ class Table:
 
         moments, points = Reading.of(source, design).fold(sample, _Sample.merged)
         refuse_unusable(moments)
+        if (size := np.abs(points.weighted(points.response)).max()) and not 1 / LARGEST < size < LARGEST:
+            raise DataError(
+                f"The response, times the root of any weight, reaches {size:.0e}, so a curve's sum of squares would be "
+                "beyond float64. Use other units."
+            )
         table = Table(source, moments, points)
         if not table.is_held:
             require_rereadable(source, f"A curve through more than {SAMPLE_ROWS:,} rows")
