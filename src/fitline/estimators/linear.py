@@ -95,7 +95,7 @@ class SquaresResult(SolvedResult):
 
     @property
     def _scaled_total(self) -> float:
-        return self.solution.scaled_explained + self.solution.scaled_sse
+        return float(self.solution.scaled_explained + self.solution.scaled_sse)
 
     @property
     def df_model(self) -> int:

@@ -138,6 +138,12 @@ def test_fit_points_here(right):
         fitline.fit(f"density ~ {right}", RUN)
 
 
+def test_a_partial_start_reaches_what_the_search_would_not():
+    x = np.random.default_rng(0).random(20)
+    m = fit_curve("y ~ a * sin(w * x)", {"x": x, "y": 2 * np.sin(3000 * x)}, start={"w": 3000.5})
+    assert m.coef == pytest.approx([2, 3000])
+
+
 def test_a_declared_name_is_a_parameter_even_if_it_is_like_a_column():
     assert fit_curve("density ~ Run * conc^conk", RUN, start={"Run": 1, "conk": 1}).names == ["Run", "conk"]
 

@@ -117,7 +117,9 @@ class CurveResult(Result):
             reach = np.linalg.norm(minimum.directions, axis=0)
             sizes = np.fmax(np.abs(minimum.theta) / reach, math.sqrt(minimum.sse))
             least = min(sizes.min(), math.inf if self._has_no_residuals else math.sqrt(minimum.sse))
-            return int(np.clip(np.nan_to_num(np.log10(np.float64(least) / minimum.rounding)), 0, MOST_DIGITS))
+            return int(
+                np.clip(np.nan_to_num(np.log10(np.float64(least) / minimum.rounding) - 1), 0, MOST_DIGITS)
+            )
 
     def refitted(self, source: Source, design: Design) -> Result:
         return nonlinear(self.curve, source, design, dict(zip(self.names, self.coef, strict=True)), self.box)

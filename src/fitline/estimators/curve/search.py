@@ -30,20 +30,19 @@ SEARCH_ROWS = 256
 
 @np.errstate(all="ignore")
 def search(points: Points, box: Box, start: Mapping[str, float]) -> Trials:
-    """The best minima found for each group. The first round keeps the values in `start`."""
+    """The best minima found for each group. Half of the first round keeps the values in `start`."""
     few, most_cycles = _few_rows(points), _most_cycles(points)
     problem, random = few.projected_problem(box), np.random.default_rng(SEED)
     assert problem.linear is not None
     free = ~problem.linear & (box.lower < box.upper)
     n_free, is_periodic = int(free.sum()), any(step in PERIODIC for step in points.curve.mean.steps)
     screened = SCREENED * min(n_free, 3) * (3 if is_periodic else 1) or 1
-    patience = max(n_free - (n_free < 4), 1) + 2 * is_periodic
+    # How many rounds in a row must find nothing better.
+    patience = (n_free if n_free > 3 else max(n_free - 1, 1)) + (2 if is_periodic else 0)
 
     active = np.arange(points.n_groups)
-    kept = np.array([start.get(name, np.nan) for name in points.curve.parameters])
-    kept = np.broadcast_to(
-        np.where(free & (not free[np.isnan(kept)].any()), np.nan, kept), (1, REFINED, len(kept))
-    )
+    kept = np.full((1, REFINED, len(free)), np.nan)  # NaN stands for a parameter that is to be guessed
+    kept[:, ::2] = [start.get(name, np.nan) for name in points.curve.parameters]
     pool: Trials | None = None
     parents: Array | None = None
     twins: list[tuple[Array, Array]] = []
@@ -52,12 +51,8 @@ def search(points: Points, box: Box, start: Mapping[str, float]) -> Trials:
         values = dict(zip(points.curve.parameters, np.moveaxis(kept.repeat(screened, 1), 2, 0), strict=True))
         guesses = guess(few.of_groups(active), random, REFINED * screened, values, most_cycles[active])
         if parents is not None:
-            _blend(
-                guesses.reshape(len(active), REFINED, screened, -1)[:, BLENDED],
-                parents[:, BLENDED],
-                twins,
-                random,
-            )
+            runs = guesses.reshape(len(active), REFINED, screened, -1)
+            _blend(runs[:, BLENDED], parents[:, BLENDED], twins, random)
         starts = _screen(problem, _inside(guesses, box, random), active, screened)
         found, _ = minimise(problem, starts, active.repeat(REFINED), ROUGH, ROUGH_STEPS)
         if pool is None:

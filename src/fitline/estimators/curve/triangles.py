@@ -20,7 +20,7 @@ def dots(first: Array, second: Array) -> Array:
 
 
 def lengths(columns: Array) -> Array:
-    return np.sqrt(dots(columns, columns))  # type: ignore[no-any-return]
+    return np.sqrt(dots(columns, columns))
 
 
 def triangle_of(columns: Array, dependent: float = DEPENDENT) -> Array:
