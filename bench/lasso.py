@@ -78,9 +78,17 @@ def wide_logistic():
     )
 
 
+def cross_validation():
+    """The goal is at most three times one fit, which stands as the peer."""
+    x, y = correlated(1_000_000, 20)
+    m = fitline.fit(x, y)
+    return Contest(lambda: m.cross_validate().r2, {"one fit": lambda: fitline.fit(x, y).r2}, tolerance=1e-3)
+
+
 JOBS = [
     Job("lasso, 200,000 x 100", 10, partial(lasso, 200_000, 100)),
     Job("lasso, 500 x 5,000", 2, partial(lasso, 500, 5000)),
     Job("ridge, 100 x 2,000", 2, wide_ridge),
     Job("logistic ridge, 100 x 1,000", 2, wide_logistic),
+    Job("10-fold cross-validation, 1M x 20", 0.33, cross_validation),
 ]

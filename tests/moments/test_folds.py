@@ -51,3 +51,15 @@ def test_a_fold_may_be_empty_and_a_bad_row_is_named_by_its_own_place():
     assert sorted(moments.tally.n for moments in summaries(data, Folds(6))) == [0, 0, 1, 1, 1, 1]
     with pytest.raises(DataError, match="infinite in row 3"):
         summaries(data | {"x": [1, 2, 3, np.inf]}, Folds(2))
+
+
+@pytest.mark.parametrize("columns", [slice(0, 5), slice(1, 4), slice(None, None, -2)])
+def test_columns_that_share_a_matrix_are_taken_with_their_own_rows(columns):
+    table = np.random.default_rng(1).random((90, 6))
+    source, design = open_model(table[5:, :5][:, columns], table[5:, 5], None)[:2]
+    found = module.by_fold(
+        Reading.of(source, design), Folds(4), lambda rows, _: [v.values for v in rows.variables], np.hstack
+    )
+    expected = np.column_stack([table[5:, :5][:, columns], table[5:, 5]])
+    for fold, values in enumerate(found):
+        assert np.array_equal(np.transpose(values), expected[Folds(4).of_rows(0, 85) == fold])

@@ -103,10 +103,22 @@ def compare(*fits: Any, **named: Fit) -> Any:
     return whole_frame(comparison.compare_each([fit.result for fit in given]))
 
 
-def _ridge_fit(*arguments: Any) -> Fit:
-    from fitline.api.wide import ridge_fit
+def _ridge_fit(
+    usual: Callable[[Source, Design, FitOptions], Result],
+    family: str,
+    x: Any,
+    y: Any,
+    data: Any,
+    asked: FitOptions,
+) -> Fit:
+    from fitline.api import wide
 
-    return fit_of(ridge_fit(*arguments))
+    if not wide.ROW_OPTIONS.issuperset(asked.given):
+        return fit_of(fitted(usual, *model_frame(x, y, data, asked), asked))
+    return fit_of(
+        wide.ridge_of_plain_arrays(x, y, data, asked, family)
+        or fitted(wide.ridge_estimator(usual, family), *model_frame(x, y, data, asked, takes=["wide"]), asked)
+    )
 
 
 def fitted(

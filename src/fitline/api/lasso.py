@@ -9,8 +9,8 @@ from fitline.api.model_frame import model_frame
 from fitline.api.verbs import checked, with_options
 from fitline.api.wide import held, plain_rows
 from fitline.errors import FitlineError
-from fitline.estimators.lasso.fitting import lasso, lasso_of_rows
-from fitline.estimators.lasso.result import Settings
+from fitline.estimators.lasso.fitting import Settings, lasso, lasso_of_rows
+from fitline.estimators.lasso.result import LassoResult
 from fitline.estimators.wide.result import FAMILIES
 from fitline.models.lasso import PenalisedFit
 from fitline.options import FitOptions, one_of
@@ -30,9 +30,11 @@ def fit_lasso(x: Any, y: Any = None, *, data: Any = None, **options: Any) -> Pen
     asked = checked("fit_lasso", options)
     settings = _settings(asked)
     if (plain := plain_rows(x, y, data, asked, settings.family, 2 * settings.row_folds.count)) is not None:
-        return PenalisedFit(held(lasso_of_rows(plain, settings), x, y))
+        return PenalisedFit(held(LassoResult.of(lasso_of_rows(plain, settings)), x, y))
     source, design = model_frame(x, y, data, asked, takes=["wide"])
-    return PenalisedFit(fitted(lambda *_: lasso(source, design, settings), source, design, asked))
+    return PenalisedFit(
+        fitted(lambda *_: LassoResult.of(lasso(source, design, settings)), source, design, asked)
+    )
 
 
 def _settings(asked: FitOptions) -> Settings:

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fitline.api.fitting import fitted
 from fitline.api.model_frame import model_frame
 from fitline.api.verbs import checked
 from fitline.estimators.result import Result
@@ -61,19 +60,20 @@ def held(result: R, x: Any, y: Any) -> R:
     return result
 
 
-def ridge_fit(usual: Estimator, family: str, x: Any, y: Any, data: Any, options: FitOptions) -> Result:
+def ridge_of_plain_arrays(x: Any, y: Any, data: Any, options: FitOptions, family: str) -> Result | None:
+    rows = plain_rows(x, y, data, options, family, 1)
+    return None if rows is None else held(_wide_ridge(rows, options, family), x, y)
+
+
+def ridge_estimator(usual: Estimator, family: str) -> Estimator:
     """From the rows if the columns are many and outnumber them, and otherwise by the `usual` estimator."""
-    if (rows := plain_rows(x, y, data, options, family, 1)) is not None:
-        return held(_wide_ridge(rows, options, family), x, y)
-    if not ROW_OPTIONS.issuperset(options.given):
-        return fitted(usual, *model_frame(x, y, data, options), options)
 
     def estimator(source: Source, design: Design, options: FitOptions) -> Result:
         width = len(design.plan.terms) - design.plan.intercept
         rows = gathered_if_short(source, design, width, family) if width > FEW_COLUMNS else None
         return usual(source, design, options) if rows is None else _wide_ridge(rows, options, family)
 
-    return fitted(estimator, *model_frame(x, y, data, options, takes=["wide"]), options)
+    return estimator
 
 
 def _wide_ridge(rows: Gathered, options: FitOptions, family: str) -> Result:

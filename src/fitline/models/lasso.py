@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from functools import wraps
 from typing import Any
 
+from fitline.estimators.linear import LinearResult
 from fitline.estimators.wide.result import PenalisedResult
 from fitline.kernels.vector import Array
 from fitline.models.fit import Fit
+from fitline.models.linear import LinearFit
 
 
 class PenalisedFit(Fit):
@@ -15,20 +16,13 @@ class PenalisedFit(Fit):
 
     result: PenalisedResult
 
-    @wraps(Fit.predict)
     def predict(self, new: Any = None, **options: Any) -> Array:
+        """One value for each row of `new`. The options are those of `Fit.predict`."""
         values = None if options else self.result.mean_of_matrix(new)
         return super().predict(new, **options) if values is None else values
 
     def update(self, *args: Any, **options: Any) -> Fit:
         """For least-squares ridge that still has its rows, and up to 4,000 columns."""
-        summed = summed_form(self)
-        return super().update(*args, **options) if summed is self else summed.update(*args, **options)
-
-
-def summed_form(fit: Fit) -> Fit:
-    from fitline.models.kinds import fit_of
-
-    if isinstance(fit, PenalisedFit) and (summed := fit.result.with_sums()) is not fit.result:
-        return fit_of(summed)
-    return fit
+        if isinstance(summed := self.result.with_sums(), LinearResult):
+            return LinearFit(summed).update(*args, **options)
+        return super().update(*args, **options)

@@ -120,10 +120,9 @@ def merge(fits: Iterable[LinearFit]) -> LinearFit:
 
 
 def _mergeable(fit: object, verb: str) -> LinearResult:
-    if isinstance(fit, Fit):
-        from fitline.models.lasso import summed_form
-
-        fit = summed_form(fit)
+    with_sums = getattr(fit, "with_sums", None)  # a wide ridge fit makes its sums only when they are needed
+    if with_sums and isinstance(summed := with_sums(), LinearResult):
+        return summed
     if not isinstance(fit, LinearFit):
         kind = f"{fit.result.kind} fit" if isinstance(fit, Fit) else type(fit).__name__
         raise FitlineError(f"Only least-squares fits can be {verb}, not a {kind}. Fit all the rows.")

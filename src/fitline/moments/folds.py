@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from fitline.errors import DataError
 from fitline.kernels.products import EXACT, ROUGH
+from fitline.kernels.program import address_of
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
 from fitline.moments.merging import in_basis, merge
 from fitline.moments.reading import Reading
 from fitline.moments.rows import Rows
 from fitline.moments.summary import Moments, Tally, summarise
-from fitline.sources import Batch
+from fitline.sources import Batch, Numbers
 
 T = TypeVar("T")
 
@@ -71,9 +73,7 @@ def by_fold(
 
     def summarise_batch(batch: Batch, first_row: int) -> list[T]:
         def summarise_fold(fold: int, places: Array) -> T:
-            return recipe.fold(
-                _take(batch, places), lambda rows, _: summarise(rows, fold), merge, len(places)
-            )
+            return recipe.fold(take(places), lambda rows, _: summarise(rows, fold), merge, len(places))
 
         def summarise_piece(start: int, stop: int) -> list[T]:
             numbers = folds.of_rows(first_row + start, first_row + stop)
@@ -83,6 +83,7 @@ def by_fold(
 
         if folds.count == 1:
             return [recipe.fold(batch, lambda rows, _: summarise(rows, 0), merge, None)]
+        take = _taker(batch)
         most = max(VALUES_AT_A_TIME // width, 16 * folds.count * width)
         return fold_range(
             batch.n_rows, summarise_piece, merge_each, fewest=most // 8, most=most, threaded=batch.threaded
@@ -91,15 +92,43 @@ def by_fold(
     return reading.source.fold_numbered(reading.wanted, summarise_batch, merge_each)
 
 
-def _take(batch: Batch, rows: Array) -> Batch:
-    columns = {name: column.take(rows) for name, column in batch.columns.items()}
-    return replace(
-        batch,
-        columns=columns,
-        n_rows=len(rows),
-        locate=lambda row: batch.locate(int(rows[row])),
-        threaded=False,
-    )
+def _taker(batch: Batch) -> Callable[[Array], Batch]:
+    """`batch.take`, which copies whole rows of a matrix at once, since its columns share each line of the cache."""
+    views: dict[tuple[int, int, Any], list[tuple[int, str, Numbers]]] = {}
+    for name, column in batch.columns.items():
+        if (
+            isinstance(column, Numbers)
+            and column.missing is None
+            and (values := column.values).base is not None
+        ):
+            key = id(values.base), values.strides[0], values.dtype
+            views.setdefault(key, []).append((address_of(values), name, column))
+    matrices = []
+    for (_, stride, dtype), own in views.items():
+        start, _, first = min(own)
+        places = {name: divmod(address - start, dtype.itemsize) for address, name, _ in own}
+        width = max(places.values())[0] + 1
+        is_matrix = width * dtype.itemsize <= stride and not any(rest for _, rest in places.values())
+        if is_matrix and 1 < width <= 2 * len(own):
+            matrix = as_strided(
+                first.values, (batch.n_rows, width), (stride, dtype.itemsize), writeable=False
+            )
+            matrices.append(
+                (matrix, [(name, places[name][0], column.ticks_per_day) for _, name, column in own])
+            )
+    together = {name for _, columns in matrices for name, _, _ in columns}
+    others = replace(batch, columns={name: c for name, c in batch.columns.items() if name not in together})
+
+    def take(rows: Array) -> Batch:
+        taken = others.take(rows)
+        for matrix, columns in matrices:
+            block = matrix.take(rows, axis=0) if matrix.flags.c_contiguous else matrix[rows]
+            taken.columns.update(
+                (name, Numbers(block[:, place], None, ticks)) for name, place, ticks in columns
+            )
+        return taken
+
+    return take
 
 
 def moments_by_fold(reading: Reading, folds: Folds, *, rough: bool = False) -> list[Moments]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from fitline.errors import DataError, FitlineError
 from fitline.estimators.lasso.problem import Path
-from fitline.estimators.lasso.result import LassoResult, Settings
-from fitline.estimators.lasso.search import search
+from fitline.estimators.lasso.search import Choice, Search, search
 from fitline.estimators.lasso.training import FromLikelihood, FromRows, FromSums, Training
 from fitline.estimators.least_squares import refuse_unusable
 from fitline.estimators.result import read_only
@@ -18,7 +18,7 @@ from fitline.estimators.wide.outline import Outline
 from fitline.estimators.wide.result import FAMILIES
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
-from fitline.moments.folds import aligned_sums, moments_by_fold
+from fitline.moments.folds import Folds, aligned_sums, moments_by_fold
 from fitline.moments.merging import merge
 from fitline.moments.reading import Reading
 from fitline.sources import Source
@@ -29,7 +29,30 @@ MOST_SUMS = 200_000_000
 LARGEST_RESPONSE = 1e140
 
 
-def lasso(source: Source, design: Design, settings: Settings) -> LassoResult:
+class Settings(NamedTuple):
+    penalty: Choice = "auto"
+    l1_ratio: float = 1.0
+    standardize: bool = True
+    folds: int = 10
+    seed: int = 0
+    family: str = "gaussian"
+
+    @property
+    def row_folds(self) -> Folds:
+        """A penalty that is given needs no cross-validation."""
+        return Folds(self.folds if isinstance(self.penalty, str) else 1, self.seed)
+
+
+class Solved(NamedTuple):
+    outline: Outline
+    coef: Array
+    mean_loss: float
+    null_loss: float
+    settings: Settings
+    search: Search
+
+
+def lasso(source: Source, design: Design, settings: Settings) -> Solved:
     if len(design.plan.terms) == design.plan.intercept:
         raise FitlineError("The lasso chooses among predictors, and this formula has none.")
     if settings.family != "gaussian":
@@ -54,10 +77,10 @@ def lasso(source: Source, design: Design, settings: Settings) -> LassoResult:
         standardize=settings.standardize,
         l1_ratio=settings.l1_ratio,
     )
-    return _result(data, outline, settings)
+    return _solved(data, outline, settings)
 
 
-def lasso_of_rows(rows: Gathered, settings: Settings) -> LassoResult:
+def lasso_of_rows(rows: Gathered, settings: Settings) -> Solved:
     _require_enough_rows(rows.outline, settings)
     data = from_arrays(
         rows.x,
@@ -69,7 +92,7 @@ def lasso_of_rows(rows: Gathered, settings: Settings) -> LassoResult:
         intercept=rows.outline.intercept,
         standardize=settings.standardize,
     )
-    return _result(data, rows.outline, settings)
+    return _solved(data, rows.outline, settings)
 
 
 def from_arrays(
@@ -110,7 +133,7 @@ def _require_enough_rows(outline: Outline, settings: Settings) -> None:
         )
 
 
-def _result(data: Training, outline: Outline, settings: Settings) -> LassoResult:
+def _solved(data: Training, outline: Outline, settings: Settings) -> Solved:
     spread = data.whole.spread
     if not spread.lengths[:-1].any():
         raise DataError("No predictor varies in the rows used, so the lasso has nothing to choose from.")
@@ -128,14 +151,4 @@ def _result(data: Training, outline: Outline, settings: Settings) -> LassoResult
     coef = np.append(
         [path.intercepts[chosen]] * outline.intercept, path.dense(len(spread.lengths) - 1, chosen)
     )
-    return LassoResult(
-        outline,
-        settings.family,
-        read_only(coef + 0.0),
-        mean_loss,
-        null_loss,
-        settings.standardize,
-        None,
-        settings,
-        found,
-    )
+    return Solved(outline, read_only(coef + 0.0), mean_loss, null_loss, settings, found)

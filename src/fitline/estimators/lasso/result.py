@@ -5,37 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from fitline.estimators.lasso.fitting import Settings, Solved, lasso
 from fitline.estimators.lasso.problem import Path
 from fitline.estimators.lasso.search import Choice, Search
 from fitline.estimators.result import Result, Statistic
 from fitline.estimators.wide.result import PenalisedResult
 from fitline.fields import Fields
 from fitline.moments.design import Design
-from fitline.moments.folds import Folds
 from fitline.sources import Source
 
 if TYPE_CHECKING:
     import polars as pl
 
 MOST_NAMED = 40
-
-
-class Settings(NamedTuple):
-    penalty: Choice = "auto"
-    l1_ratio: float = 1.0
-    standardize: bool = True
-    folds: int = 10
-    seed: int = 0
-    family: str = "gaussian"
-
-    @property
-    def row_folds(self) -> Folds:
-        """A penalty that is given needs no cross-validation."""
-        return Folds(self.folds if isinstance(self.penalty, str) else 1, self.seed)
 
 
 @dataclass(eq=False)
@@ -45,6 +31,13 @@ class LassoResult(PenalisedResult):
 
     settings: Settings
     search: Search
+
+    @classmethod
+    def of(cls, solved: Solved) -> Self:
+        outline, coef, mean_loss, null_loss, settings, search = solved
+        return cls(
+            outline, settings.family, coef, mean_loss, null_loss, settings.standardize, None, settings, search
+        )
 
     @property
     def kind(self) -> str:
@@ -104,9 +97,7 @@ class LassoResult(PenalisedResult):
         return self.n - spent if self.l1_ratio == 1 else math.nan
 
     def refitted(self, source: Source, design: Design) -> Result:
-        from fitline.estimators.lasso.fitting import lasso
-
-        return lasso(source, design, self.settings)
+        return self.of(lasso(source, design, self.settings))
 
     @property
     def shown_terms(self) -> Sequence[int]:

@@ -203,7 +203,7 @@ class PenalisedResult(Result):
         return self.mean_loss / 2
 
     @property
-    def classes(self) -> tuple[Level, Level]:
+    def classes(self) -> tuple[Level, ...]:
         """The two outcomes. The fit models the probability of the second."""
         self._require_family("binomial", "classes")
         is_boolean = self.design.kind_of.get(self.design.response.text) == "boolean"
