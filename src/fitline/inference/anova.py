@@ -1,17 +1,21 @@
-"""ANOVA tables: a test of each term."""
+"""Tables of the analysis of variance, or of deviance: a test of each term."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from dataclasses import replace
+from functools import cache
+from typing import Any, Literal
 
 import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.estimators.covariance import Covariance
+from fitline.estimators.glm.result import GlmResult
 from fitline.estimators.linear import require_least_squares
 from fitline.estimators.result import Result
+from fitline.formula import Plan, Term
 from fitline.inference.hypotheses import HypothesisTest
 from fitline.kernels.vector import Array
 from fitline.moments import aliasing
@@ -23,6 +27,8 @@ def anova(result: Result, kind: Literal[1, 2]) -> dict[str, list[str] | list[flo
     if kind not in (1, 2):
         raise FitlineError(f"type must be 1 (sequential) or 2, not {kind!r}.")
     covariance = result.required_covariance("An ANOVA table")
+    if isinstance(result, GlmResult):
+        return _wald_table(result, kind) if result.robust else _deviance_table(result, kind)
     solution = require_least_squares(result, "An ANOVA table").solution
     unit = Covariance("unit", 1.0, covariance.df)
     added_by = _after_the_earlier if kind == 1 else _after_the_others
@@ -36,6 +42,78 @@ def anova(result: Result, kind: Literal[1, 2]) -> dict[str, list[str] | list[flo
     sums = [scaled_up(value, 2 * solution.residual_exponent) for value in scaled]
     means = [value / df if df else math.nan for value, df in zip(sums, dfs, strict=True)]
     return {"name": names, "df": dfs, "sum_sq": sums, "mean_sq": means, "f": fs, "p": ps}
+
+
+def _deviance_table(result: GlmResult, kind: Literal[1, 2]) -> dict[str, list[Any]]:
+    """R's `anova.glm` and `car::Anova`: each term's likelihood ratio, or its F where there is a dispersion."""
+    result.require_likelihood("An analysis of deviance")
+    if (source := result.source) is None:
+        raise FitlineError(
+            "An analysis of deviance fits the rows again, and this fit no longer has them. See test()."
+        )
+    result.rows().fold(lambda _: None, lambda *_: None)  # which refuses rows that have changed
+    design, known = result.design, result.with_known_parameter()
+    plan = design.plan
+
+    @cache
+    def without(labels: frozenset[str]) -> tuple[float, float]:
+        """The deviance and its degrees of freedom. The variables are all still read, so the rows stay the same."""
+        terms = tuple(term for term in plan.terms if term.label not in labels)
+        if len(terms) == plan.intercept:
+            return result.null_deviance, result.n - plan.intercept
+        fit = known.refitted(source, replace(design, plan=_with_terms(plan, terms))) if labels else result
+        return fit.deviance, fit.df_resid
+
+    by_term = dict(columns_by_term(result))
+    rows: list[tuple[Any, ...]] = []
+    for place, (label, columns) in enumerate(by_term.items()):
+        others = frozenset(list(by_term)[place + 1 :])
+        if kind == 2:
+            others = frozenset(result.terms[j].label for j in aliasing.containing(result.terms, columns)) - {
+                label
+            }
+        (before, df_before), (after, df_after) = without(others | {label}), without(others)
+        df = int(df_before - df_after)
+        gain = max(before - after, 0.0) if df else 0.0
+        tested = HypothesisTest.of(
+            label, gain / result.scale if result.scale else math.nan, df, result.df_tests
+        )
+        rows.append((label, df, gain, int(df_after), after, tested.f, tested.p))
+    df, deviance = int(result.df_resid), result.deviance
+    rows.append(("Residuals", df, deviance, df, deviance, math.nan, math.nan))
+    names = ("name", "df", "deviance", "df_resid", "resid_deviance", "f", "p")
+    idle = ("df_resid", "resid_deviance") * (kind == 2) + ("f",) * math.isinf(result.df_tests)
+    return {
+        name: list(column)
+        for name, column in zip(names, zip(*rows, strict=True), strict=True)
+        if name not in idle
+    }
+
+
+def _with_terms(plan: Plan, terms: tuple[Term, ...]) -> Plan:
+    """Centring a variable would change the meaning of a product or a power that has lost a lower term."""
+    is_leading = terms == plan.terms[: len(terms)]
+    combined = {
+        variable
+        for term in terms
+        for variable, power in term.powers
+        if power + len(term.powers) + len(term.factors) > 2
+    }
+    shiftable = tuple(can and (is_leading or at not in combined) for at, can in enumerate(plan.shiftable))
+    return replace(plan, terms=terms, shiftable=shiftable, predictor_columns=())
+
+
+def _wald_table(result: GlmResult, kind: Literal[1, 2]) -> dict[str, list[Any]]:
+    """Robust errors leave the deviance as it was, so they call for Wald tests."""
+    covariance = result.required_covariance("An ANOVA table")
+    added_by = _after_the_earlier if kind == 1 else _after_the_others
+    tests = []
+    for label, columns in columns_by_term(result):
+        df, (chi_squared,) = added_by(result.solution, columns, (covariance,))
+        tests.append(HypothesisTest.of(label, chi_squared, df, covariance.df))
+    return {"name": [test.hypothesis for test in tests]} | {
+        name: [getattr(test, name) for test in tests] for name in ("df", "f", "p")
+    }
 
 
 def columns_by_term(result: Result) -> Iterator[tuple[str, list[int]]]:

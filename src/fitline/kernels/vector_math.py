@@ -21,7 +21,7 @@ from fitline.kernels.vector import (
     sqrt,
 )
 
-__all__ = ["exp", "log", "log1p", "maximum", "minimum", "power", "sqrt", "where"]
+__all__ = ["exp", "log", "log1p", "maximum", "minimum", "nan", "power", "sqrt", "where"]
 
 LOG_2, LOG_2_LOW, ROOT_2 = math.log(2), 2.3190468138462996e-17, math.sqrt(2)
 ROUNDER = 1.5 * 2.0**52
@@ -29,7 +29,7 @@ UNDERFLOW, OVERFLOW = -708.0, 709.0
 EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 
-where = select
+where, nan = select, math.nan
 
 
 @inlined

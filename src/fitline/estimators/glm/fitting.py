@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import math
 import operator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from fitline.estimators import least_squares
-from fitline.estimators.glm.irls import TOLERANCE, Start, Trial, irls
-from fitline.estimators.glm.model import Model
-from fitline.estimators.glm.steps import Coefficients, WeightedLeastSquares
+from fitline.errors import DataError
+from fitline.estimators.glm import support
+from fitline.estimators.glm.irls import TOLERANCE, NotConverged, Start, Trial, irls
+from fitline.estimators.glm.model import Model, offsets
+from fitline.estimators.glm.separation import WatchedForSeparation
+from fitline.estimators.glm.steps import Coefficients
+from fitline.estimators.glm.warm_start import warm_start
 from fitline.kernels.vector import Array
-from fitline.moments.design import Design
-from fitline.moments.merging import merge
-from fitline.moments.reading import Reading, require_rereadable, rows_at_a_time
-from fitline.moments.rows import Rows
+from fitline.moments.reading import Reading, rows_at_a_time
+from fitline.moments.rows import Rows, as_floats
 from fitline.moments.solution import Solution
-from fitline.moments.summary import Moments, summarise
-from fitline.sources import Source
+from fitline.moments.summary import Moments
+
+# The first guess at a row's mean is its response, moved by this share toward the mean of them all.
+SHRINKAGE = 0.1
+# Sums in float64 lose too much of a residual that is less than this share of the working response.
+SMALL_RESIDUAL = 0.01
 
 
 @dataclass(frozen=True)
@@ -31,31 +39,105 @@ class Converged:
     n_steps: int = 0  # not saved
 
 
-def glm(source: Source, design: Design, model: Model) -> Converged:
-    """The maximum-likelihood fit, started from the responses themselves."""
-    require_rereadable(source, "A generalised linear model")
-    data, guessed = model.reading(source, design).fold(
-        lambda rows: (summarise(rows), summarise(model.first_guess(rows))),
-        lambda a, b: (merge(a[0], b[0]), merge(a[1], b[1])),
-        rows_at_a_time(8),
-    )
-    least_squares.refuse_unusable(data)
-    first = least_squares.solve(guessed)
-    coef, reading = Coefficients.of(first), model.reading(source, design, data.levels)
-    unit = first.root_mean_square(coef.centred) if model.link.has_units else 1.0
-    null = _InterceptAlone(reading, model, unit)
-    if design.plan.intercept:
-        # With no offset, the null model's mean is the response's.
-        guess = guessed.response_mean if model.offset else float(model.link.function(data.response_mean))
-        null_trial, _ = irls(null, Start(guess))
-        start = Start(coef, coef - coef.constant(null_trial.fit))
-        null_deviance = null_trial.deviance
-    else:
-        start, null_deviance = Start(coef), float(null.sums(0.0)[0])
-    last, n_steps = irls(
-        WeightedLeastSquares(reading, model.reweight, first, first.refinement(), unit), start
-    )
-    return Converged(last.fit, data, last.deviance, null_deviance, model, n_steps=n_steps)
+class Null(NamedTuple):
+    """The model with no slopes."""
+
+    intercept: float
+    deviance: float
+
+
+def maximum_likelihood(
+    reading: Reading, linear: Solution, model: Model, null: Null, guess: Coefficients | None = None
+) -> Converged:
+    """`linear` is the least-squares fit of the response, whose centring and scaling the steps keep."""
+    data, method = linear.moments.unrefined(), _Scoring(reading, model, linear)
+    safe = Coefficients.of(linear).constant(null.intercept)
+    guess = warm_start(reading, linear, model, guess) or guess or method.first_guess() or safe
+    if model.link.has_units:
+        method.unit = linear.root_mean_square(guess.centred) or 1.0
+    start, size = Start(guess), 1.0
+    if math.isfinite(null.deviance):
+        start = Start(guess, guess - safe, null.deviance)
+        size = 100 * null.deviance if data.design.plan.intercept else 1.0
+    try:
+        last, n_steps = irls(method, start, size=size)
+    except NotConverged as error:
+        method.refuse_on_slighter_evidence()
+        raise support.not_converged(error, reading, model, method.still_moving()) from None
+    last = method.finished(last)
+    support.refuse_edges(reading, model, last.fit, data)
+    return Converged(last.fit, data, max(last.deviance, 0.0), null.deviance, model, n_steps)
+
+
+class _Scoring(WatchedForSeparation):
+    """Fisher scoring. Where that is slow, as it can be with a link that is not canonical, Newton's method."""
+
+    def __init__(self, reading: Reading, model: Model, linear: Solution) -> None:
+        super().__init__(reading, model, linear)
+        self._step: Coefficients | None = None
+        self._is_rough = False
+
+    def first_guess(self) -> Coefficients | None:
+        """The step from where each mean is about its own response."""
+        model, (least, _) = self.model, self.model.link.means
+        centre = _typical_mean(model, self.first.moments)
+
+        def work(rows: Rows) -> tuple[Rows, float, None]:
+            y = np.maximum(as_floats(rows.variables[-1]), least)
+            with np.errstate(all="ignore"):
+                eta = model.link.function(y + SHRINKAGE * (centre - y))
+            return *model.reweight(rows, np.where(rows.used(), eta - offsets(rows), np.nan)), None
+
+        trial, _ = self.one_pass(Coefficients.of(self.first), work)
+        return trial and Coefficients.of(trial.fit)
+
+    def try_out(self, coef: Coefficients, step: Coefficients | None) -> Trial[Solution] | None:
+        if self.is_slow and not self.model.is_canonical:
+            self.reweight = replace(self.model, observed=True).reweight
+        self._step, self._is_rough = step, self.rough
+        return super().try_out(coef, step)
+
+    def finished(self, last: Trial[Solution]) -> Trial[Solution]:
+        """The standard errors need the expected information, and the dispersion needs the residuals' digits."""
+        is_blurred = math.sqrt(last.fit.scaled_sse) < SMALL_RESIDUAL * last.fit.raw_lengths[-1]
+        if self.reweight == self.model.reweight and not (self._is_rough and is_blurred):
+            return last
+        self.reweight, self._can_be_rough = self.model.reweight, False
+        return super().try_out(Coefficients.of(last.fit), None) or last
+
+    def still_moving(self) -> list[str]:
+        return [] if self._step is None else self.blamed(self._step.raw, None, 0.1)
+
+
+def _typical_mean(model: Model, data: Moments) -> float:
+    """The response's mean, or if the link cannot give that, something that it can."""
+    mean, most = data.response_mean, float(data.ranges()[1, -1])
+    if most <= model.link.means[0]:
+        raise DataError(
+            f"{data.design.response.text!r} is never above 0, as the {model.link.name} link needs."
+        )
+    return mean if mean > model.link.means[0] else most
+
+
+def null_model(reading: Reading, data: Moments, model: Model) -> Null:
+    """Its deviance is NaN if it has no fit, as when there is no intercept and a predictor of 0 gives no mean."""
+    method, plan = _InterceptAlone(reading, model, data.tally.n_dropped > 0), data.design.plan
+    if not plan.intercept:
+        return Null(0.0, float(method.sums(0.0)[0]))
+    with np.errstate(all="ignore"):
+        guess = float(model.link.function(np.float64(_typical_mean(model, data))))
+    if plan.offset is None:  # the mean is then the response's
+        return Null(guess, max(method.deviance(guess), 0.0))
+    least, most = method.offset_range()
+    # The first keeps every mean above 0, and the second keeps the largest offset's from being far too large.
+    guess -= least if model.link.has_units else most
+    method = replace(method, model=replace(model, observed=not (model.is_canonical or model.has_edges)))
+    method = replace(method, unit=abs(guess) + abs(most) + abs(least) if model.link.has_units else 1.0)
+    try:
+        trial, _ = irls(method, Start(guess))
+    except NotConverged:
+        return Null(guess, math.nan)
+    return Null(trial.fit, trial.deviance)
 
 
 @dataclass(frozen=True)
@@ -64,26 +146,49 @@ class _InterceptAlone:
 
     reading: Reading
     model: Model
-    unit: float
+    has_gaps: bool
+    unit: float = 1.0
+
+    def _add_up(self, intercept: float, measure: Callable[[Rows, float], Array | float]) -> Array:
+        model, has_gaps = self.model, self.has_gaps
+
+        def add_up(rows: Rows) -> Array:
+            fitted = np.where(rows.used(), intercept, np.nan) if has_gaps else np.full(rows.n_rows, intercept)
+            return np.asarray(measure(*model.reweight(rows, fitted)))
+
+        return self.reading.fold(add_up, operator.add, rows_at_a_time(8))
+
+    def deviance(self, intercept: float) -> float:
+        return float(self._add_up(intercept, lambda _, deviance: deviance))
 
     def sums(self, intercept: float) -> Array:
         """The deviance, the working weight, and the weighted working response."""
-        model = self.model
 
-        def add_up(rows: Rows) -> Array:
-            used = rows.used()
-            working, deviance = model.reweight(rows, np.where(used, intercept, np.nan))
-            weights = working.counted(working.weighted(np.ones(rows.n_rows)))[used]
-            return np.array([deviance, weights.sum(), (weights * working.variables[-1].values[used]).sum()])
+        def measure(working: Rows, deviance: float) -> Array:
+            weights = working.counted(working.weighted(np.ones(working.n_rows)))
+            used = weights > 0
+            return np.array(
+                [deviance, weights[used].sum(), (weights * working.variables[-1].values)[used].sum()]
+            )
 
-        return self.reading.fold(add_up, operator.add, rows_at_a_time(8))
+        with np.errstate(all="ignore"):
+            return self._add_up(intercept, measure)
+
+    def offset_range(self) -> tuple[float, float]:
+        def ends(rows: Rows) -> Array:
+            assert rows.offset is not None
+            used = rows.offset[rows.used()]
+            return np.array([-used.min(initial=np.inf), used.max(initial=-np.inf)])
+
+        negated, most = self.reading.fold(ends, lambda a, b: np.maximum(a, b), rows_at_a_time(8)).tolist()
+        return -negated, most
 
     def try_out(self, coef: float, step: float | None) -> Trial[float] | None:
         deviance, weight, response = sums = self.sums(coef)
         return Trial(float(deviance), 0.0, float(response / weight)) if np.isfinite(sums).all() else None
 
     def next_coef(self, coef: float, fit: float) -> float:
-        return fit
+        return fit if self.model.link.has_units else min(max(fit, coef - 5), coef + 5)
 
     def is_negligible(self, step: float, coef: float, fit: float) -> bool:
         return abs(step) < TOLERANCE * self.unit

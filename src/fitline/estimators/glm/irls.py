@@ -51,12 +51,17 @@ class NotConverged(FitlineError):
     pass
 
 
-def irls(method: Method[Fit], start: Start, most_steps: int | None = None) -> tuple[Trial[Fit], int]:
-    """The last trial, and the number of steps. A step that raises the objective is halved (Marschner 2011)."""
+def irls(
+    method: Method[Fit], start: Start, most_steps: int | None = None, size: float = 1.0
+) -> tuple[Trial[Fit], int]:
+    """The last trial, and the number of steps. A step that raises the objective is halved (Marschner 2011).
+
+    `size` is that of the terms which cancel in the objective, and so sets its rounding error.
+    """
     coef, step, lowest = start
     for count in range(1, (most_steps or MOST_STEPS) + 1):
         trial = method.try_out(coef, step)
-        if trial is None or not trial.deviance + trial.penalty <= lowest + ROUNDING * (1 + abs(lowest)):
+        if trial is None or not trial.deviance + trial.penalty <= lowest + ROUNDING * (size + abs(lowest)):
             if step is None:
                 break
             step = step * 0.5

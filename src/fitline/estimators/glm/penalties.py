@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from fitline.estimators.glm.families import LOGIT
+from fitline.estimators.glm.links import LOGIT
+from fitline.estimators.glm.model import offsets
 from fitline.estimators.glm.steps import Coefficients, Reweight, WeightedLeastSquares
 from fitline.estimators.ridge import Penalty, RidgeSolution, Standardized, deviations, unwrapped
 from fitline.kernels.rowwise import RowFormula
@@ -41,11 +42,11 @@ class Ridge(WeightedLeastSquares):
 
 
 def _firth_adjusted(
-    log_odds: Real, variance: Real, weight: Real, response: Real, _: Real, __: Real
+    log_odds: Real, variance: Real, weight: Real, response: Real, offset: Real, _: Real
 ) -> tuple[Real, Real, Real]:
     """The working weight and response, from the plain ones and the variance of the log odds."""
     leverage = weight * variance
-    residual = response - log_odds + variance * (0.5 - _probability(log_odds))
+    residual = response - log_odds + variance * (0.5 - _probability(log_odds + offset))
     return weight * (1.0 + leverage), log_odds + residual / (1.0 + leverage), leverage
 
 
@@ -76,7 +77,7 @@ class Firth(WeightedLeastSquares):
             log_odds, variance = project(rows)
             plain, deviance = reweight(rows, log_odds)
             assert plain.weights is not None
-            values = log_odds, variance, plain.weights, plain.variables[-1].values, 0.0
+            values = log_odds, variance, plain.weights, plain.variables[-1].values, offsets(rows)
             weights, response, _ = _FIRTH_ADJUSTED(values, 0.0)
             return plain.reweighted(weights, response), deviance, None
 

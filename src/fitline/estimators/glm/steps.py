@@ -76,7 +76,7 @@ class WeightedLeastSquares:
     ) -> None:
         self.reading, self.reweight, self.first, self.unit = reading, reweight, first, unit
         self.rank, self._n_passes, self._can_be_rough = first.rank, 0, first.can_be_rough
-        self._refinement = None
+        self._refinement, self.frame = None, first.moments  # whose centring and scaling the sums take
         if refinement and len(refinement.targets) > 1:  # the last is the response, which each step replaces
             self._refinement = Refinement(refinement.targets[:-1], refinement.combinations[:, :-1])
 
@@ -121,7 +121,7 @@ class WeightedLeastSquares:
         join: Callable[[T, T], T] = lambda earlier, _: earlier,
     ) -> tuple[Trial[Solution] | None, T]:
         """`work` gives the working rows, their loss, and anything else that it saw, which `join` merges."""
-        first, refinement, rough = self.first.moments, self._refinement, self.rough
+        first, refinement, rough = self.frame, self._refinement, self.rough
 
         def summarise_working(rows: Rows) -> tuple[Moments | None, float, T]:
             working, loss, seen = work(rows)
