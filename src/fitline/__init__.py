@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fitline.api.fitting import compare, fit, fit_logistic
     from fitline.api.lasso import fit_lasso
     from fitline.api.many import fit_groups, fit_many, fit_rolling
+    from fitline.api.robust import fit_quantile, fit_robust
     from fitline.api.summaries import from_summary, from_sums
     from fitline.api.tables import table
     from fitline.models.fit import Fit
@@ -33,6 +34,8 @@ __all__ = [
     "fit_lasso",
     "fit_logistic",
     "fit_many",
+    "fit_quantile",
+    "fit_robust",
     "fit_rolling",
     "from_summary",
     "from_sums",

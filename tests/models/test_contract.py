@@ -42,6 +42,9 @@ MODELS = {
         "intervals robust diagnostics",
     ),
     "curve": Model("fit_curve", "y ~ a + b * x^c", "--curve"),
+    "robust": Model("fit_robust", "y ~ x + g", "--robust", refuses="diagnostics"),
+    "Huber": Model("fit_robust", "y ~ x + g", "--robust --method huber", {"method": "huber"}, "diagnostics"),
+    "quantile": Model("fit_quantile", "y ~ x + g", "--q 0.4", {"q": 0.4}, "robust diagnostics"),
 }
 
 rng = np.random.default_rng(12)
@@ -168,7 +171,7 @@ def test_its_effect_is_the_slope_of_its_predictions(m):
 def test_it_is_scored(model, m):
     if own := answer(model, "scores", lambda: m.score(DATA)):
         held_out = m.cross_validate(3)
-        loss = "rmse" if np.isnan(own.log_loss) else "log_loss"
+        loss = next(name for name in ("log_loss", "pinball", "rmse") if not np.isnan(getattr(own, name)))
         assert held_out.n == own.n == 120 and 0.95 < getattr(held_out, loss) / getattr(own, loss) < 1.3
 
 

@@ -400,6 +400,14 @@ class Result(ABC):
         """For a model of classes, each row's log loss, and whether its class was the likeliest."""
         return None
 
+    def is_set_aside(self, rows: Rows) -> Array | None:
+        """For a robust model, which rows are outliers."""
+        return None
+
+    def least_squares(self) -> Result | None:
+        """For a robust model, the least-squares fit of the same rows, to set beside it."""
+        return None
+
     def pinball_losses(self, errors: Array) -> Array | None:
         """For a model of quantiles, each row's loss."""
         return None

@@ -13,7 +13,7 @@ from rational import assert_promise, design, exact_fit, fractions, root
 
 import fitline
 
-NIST = Path(__file__).parents[2] / "shared" / "nist"
+NIST = Path(__file__).parents[3] / "shared" / "nist"
 NIST_SETS = [
     "Norris",
     "Pontius",
