@@ -1,5 +1,5 @@
 import fitline
-from fitline.api.fitting import *
+from fitline.api.fitting import Fit, checked, fitted, model_frame
 from fitline.inference.panel import absorbed_poisson
 
 

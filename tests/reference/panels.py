@@ -3,6 +3,7 @@
 To refresh panels.json, run in `tests/`: `python -m reference.panels`.
 """
 
+# ruff: noqa: E501
 import json
 import subprocess
 import tempfile

@@ -24,9 +24,8 @@ from fitline.sources import Source
 
 
 def panel(source: Source, design: Design, options: FitOptions) -> PanelResult:
-    if options.ridge or options.degree == "auto":
-        option = "ridge=" if options.ridge else 'degree="auto"'
-        raise FitlineError(f"{option} cannot be used with absorbed effects or instruments.")
+    if options.degree == "auto":
+        raise FitlineError('degree="auto" cannot be used with absorbed effects or instruments.')
     return _with_errors(estimate, source, design, options)
 
 

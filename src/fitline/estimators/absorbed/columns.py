@@ -57,7 +57,7 @@ class Columns:
                 self.origins[column] = -moments.shifts[1 + variable] * bool(moments.roundoff[variable])
         rows = np.eye(self.count + 1)[1:]
         rows[:, 0] = self.origins[1:]
-        self.project = Projection(pooled, Combination(matrices.widened(rows), np.ones(self.count)))
+        self.project = Projection(pooled, Combination(matrices.widened(rows), np.ones(self.count), rough=not self.origins.any()))
 
         self._names = tuple(f"(column {place})" for place in range(self.count))
         kinds: tuple[Kind, ...] = tuple("number" for _ in self._names)

@@ -7,6 +7,7 @@ in turn (iterative refinement), so that no offset costs any digits.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -21,14 +22,14 @@ from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import CHUNK, Array
 
 # What the effects could still explain of a finished column, as a share of its length.
-TOLERANCE = 1e-14
+TOLERANCE = 1e-13
 # A column that shrinks to this share of its first length is nothing but effects.
 VANISHED = 1e-17
 # How far one round reduces the error. Much more would be lost in the rounding of its totals.
 REDUCTION = 1e-9
 MOST_ROUNDS = 12
-# A well-mixed panel needs fewer steps than this. Any other is worth a better preconditioner.
-PLAIN_STEPS = 12
+# A well-mixed panel's error falls to this share in four steps. Any other is worth a better preconditioner.
+WELL_MIXED = 0.15
 MOST_STEPS = 10_000
 ROWS_PER_THREAD = 50_000
 
@@ -138,10 +139,10 @@ class Demeaner:
         effects, residuals = np.zeros_like(totals), totals.copy()
         inverses = self._inverses[self._n_first :]
         self.tangled = self.tangled or not _conjugate_gradients(
-            self.product, lambda values: values * inverses, effects, residuals, enough, PLAIN_STEPS
+            self.product, lambda values: values * inverses, effects, residuals, enough, WELL_MIXED
         )
         if self.tangled and not _conjugate_gradients(
-            self.product, self._preconditioner, effects, residuals, enough, MOST_STEPS
+            self.product, self._preconditioner, effects, residuals, enough, math.inf
         ):
             raise _not_converged()
         return effects
@@ -175,22 +176,28 @@ def _conjugate_gradients(
     solution: Array,
     residuals: Array,
     enough: Array,
-    most_steps: int,
+    pace: float,
 ) -> bool:
-    """Hestenes and Stiefel (1952), in place, with a system in each row. Says whether they all converged."""
-    direction, last = np.zeros_like(solution), np.ones(len(solution))
+    """Hestenes and Stiefel (1952), in place, with a system in each row. Says whether they all converged.
+
+    It gives up unless every four steps cut each error to the share `pace`.
+    """
+    direction, sizes = np.zeros_like(solution), [np.ones(len(solution))]
     is_open = np.ones(len(solution), bool)
-    for _ in range(most_steps):
+    for _ in range(MOST_STEPS):
         scaled = precondition(residuals)
         size = np.einsum("ij,ij->i", residuals, scaled)
         is_open &= ~(size <= enough**2)
         if not is_open.any():
             return True
-        direction = scaled + _ratio(size, last, is_open) * direction
+        if len(sizes) > 4 and (size[is_open] > pace**2 * sizes[-4][is_open]).any():
+            break
+        direction = scaled + _ratio(size, sizes[-1], is_open) * direction
         moved = product(direction)
         curvature = np.einsum("ij,ij->i", direction, moved)
         is_open &= ~(curvature <= 0)  # only rounding error is left
-        step, last = _ratio(size, curvature, is_open), size
+        sizes.append(size)
+        step = _ratio(size, curvature, is_open)
         solution += step * direction
         residuals -= step * moved
     return False

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.estimators.absorbed.demeaning import Demeaner
+from fitline.estimators.absorbed.demeaning import Demeaner, Groups
+from fitline.kernels import absorb
 from fitline.kernels.vector import CHUNK, Array
 
 # The search for combinations of three or more factors' effects that fit nothing: how many it can count, how
@@ -15,6 +16,7 @@ from fitline.kernels.vector import CHUNK, Array
 MOST_PROBES = 512
 PROBE_TOLERANCE = 1e-12
 LEAST_FREE = 1e-6
+PAIRS_PER_LEVEL = 1000
 FIRST_ROWS = 1 << 12
 ROWS_AT_A_TIME = 1 << 16
 
@@ -82,11 +84,24 @@ def identified(demeaner: Demeaner, random: np.random.Generator) -> Identified:
         return Identified(sizes[0], np.zeros(sizes[0], np.int32), free)
     sets = np.concatenate([groups.roots[groups.others[0][groups.starts[:-1]]], groups.roots])
     n_free = np.count_nonzero(groups.roots == np.arange(sizes[1]))
-    if len(sizes) > 2:
+    if len(sizes) == 3 and _ties_third(groups):
+        n_free += 1
+        free[: sizes[0]], free[len(sets) :] = -1.0, 1.0
+    elif len(sizes) > 2:
         n_more, free = _probed(demeaner, random)
         n_free += n_more
     free[: len(sets)] += random.standard_normal(sizes[1])[sets] * np.repeat([-1, 1], sizes[:2])
     return Identified(sum(sizes) - int(n_free), sets, free)
+
+
+def _ties_third(groups: Groups) -> bool:
+    """Whether neighbouring rows that differ only in the third factor compare all its levels, as years usually are."""
+    second, third = groups.others
+    is_pair = second[1:] == second[:-1]
+    is_pair[groups.starts[1:-1] - 1] = False
+    rows = np.flatnonzero(is_pair)[: PAIRS_PER_LEVEL * groups.sizes[2]]
+    pairs = np.column_stack([third[rows], third[rows + 1]]).ravel() - groups.sizes[1]
+    return not absorb.connect(np.arange(0, len(pairs) + 1, 2), pairs, groups.sizes[2]).any()
 
 
 def _probed(demeaner: Demeaner, random: np.random.Generator) -> tuple[int, Array]:
