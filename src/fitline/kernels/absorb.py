@@ -54,6 +54,11 @@ def _sweep(
     return squares
 
 
+def count_into(codes: Array, counts: Array) -> None:
+    for row in range(codes.size):
+        pointer(counts)[pointer(codes)[row]] += 1
+
+
 def order_rows_into(codes: Array, next_places: Array, order: Array) -> None:
     for row in range(codes.size):
         place = at(pointer(next_places), pointer(codes)[row])
@@ -132,7 +137,7 @@ def connect_into(starts: Array, second: Array, roots: Array) -> None:
         parent[level] = parent[parent[level]]
 
 
-_SWEEP, _ORDER = Kernel(sweep_column), Kernel(order_rows_into)
+_SWEEP, _COUNT, _ORDER = Kernel(sweep_column), Kernel(count_into), Kernel(order_rows_into)
 _SCHUR, _CONNECT = Kernel(add_schur_product), Kernel(connect_into)
 
 
@@ -147,6 +152,13 @@ def sweep(
     run = _SWEEP.pick(SECONDS_PER_CELL * codes.size)
     squares = run(values, codes, weights, effects, 4.0 * bound, totals)
     return totals[:, 0] + totals[:, 1], squares
+
+
+def count_levels(codes: Array, n_levels: int) -> Array:
+    counts, codes = np.zeros(n_levels, np.int64), np.ascontiguousarray(codes, np.int32).view()
+    codes.flags.writeable = False  # or the kernel would be compiled for both kinds of array
+    _COUNT.pick(3e-7 * len(codes))(codes, counts)
+    return counts
 
 
 def order_rows(codes: Array, starts: Array) -> Array:

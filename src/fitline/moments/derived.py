@@ -7,12 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from fitline.kernels import matrices
+from fitline.kernels.products import EXACT, ROUGH
 from fitline.kernels.program import BASIS_ROWS, EXPONENT, LEAST, MOST
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
 from fitline.moments.layout import Block, layout_of
 from fitline.moments.origin import shifted_columns
-from fitline.moments.summary import Moments
+from fitline.moments.rows import Rows
+from fitline.moments.summary import Moments, summarise
 
 # A level counts as fitted if its column's total is not zero. This stands for a total that has been taken out.
 TRACE = 1e-200
@@ -65,11 +67,18 @@ def with_response(moments: Moments, column: int) -> Moments:
     rows[-1] = unshifting(moments)[column]
     sums = matrices.congruent(matrices.widened(rows), moments.selected_sums())
     basis = moments.basis.copy()
-    basis[:, -1] = unit_basis(0, int(moments.exponents[column]))[:, 0]
+    basis[:, -1] = _unit_basis(0, int(moments.exponents[column]))[:, 0]
     return replace(with_sums(moments, sums, np.abs(rows) @ selected_slack(moments)), basis=basis)
 
 
-def unit_basis(n_variables: int, weight_exponent: int) -> Array:
+def unscaled_moments(rows: Rows, weight_exponent: int, rough: bool) -> Moments:
+    """Of columns that have been scaled already."""
+    return summarise(
+        rows, _unit_basis(len(rows.variables), weight_exponent), effort=ROUGH if rough else EXACT
+    )
+
+
+def _unit_basis(n_variables: int, weight_exponent: int) -> Array:
     """A basis that neither shifts nor scales the variables, counting the response."""
     basis = np.zeros((BASIS_ROWS, n_variables + 1))
     basis[LEAST], basis[MOST], basis[EXPONENT, 0] = np.inf, -np.inf, weight_exponent

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,14 +12,14 @@ from fitline.formula import plan_of_columns
 from fitline.kernels import matrices
 from fitline.kernels.vector import Array
 from fitline.moments.clusters import cluster_keys
-from fitline.moments.derived import unit_basis
+from fitline.moments.derived import unscaled_moments
 from fitline.moments.design import Design
 from fitline.moments.merging import merge
 from fitline.moments.projection import Combination, Projection
 from fitline.moments.reading import Reading
 from fitline.moments.rows import Rows
 from fitline.moments.solution import Solution
-from fitline.moments.summary import Moments, summarise
+from fitline.moments.summary import Moments
 from fitline.sources import Batch, Column, Kind, Numbers, Source, Wanted
 
 if TYPE_CHECKING:
@@ -57,7 +58,9 @@ class Columns:
                 self.origins[column] = -moments.shifts[1 + variable] * bool(moments.roundoff[variable])
         rows = np.eye(self.count + 1)[1:]
         rows[:, 0] = self.origins[1:]
-        self.project = Projection(pooled, Combination(matrices.widened(rows), np.ones(self.count), rough=not self.origins.any()))
+        self.project = Projection(
+            pooled, Combination(matrices.widened(rows), np.ones(self.count), rough=not self.origins.any())
+        )
 
         self._names = tuple(f"(column {place})" for place in range(self.count))
         kinds: tuple[Kind, ...] = tuple("number" for _ in self._names)
@@ -80,16 +83,18 @@ class Columns:
         columns: dict[str, Column] = {name: Numbers(own) for name, own in named.items() if own is not None}
         return Batch(columns, len(values[0]))
 
-    def summed(self, table: Source) -> Moments:
-        basis = unit_basis(self.count, self._weight_exponent)
-        return Reading.of(table, self.design).fold(lambda rows: summarise(rows, basis), merge)
+    def summed(self, table: Source, *, rough: bool = False) -> Moments:
+        """`rough` sums in plain float64."""
+        return Reading.of(table, self.design).fold(
+            partial(unscaled_moments, weight_exponent=self._weight_exponent, rough=rough), merge
+        )
 
     def multipliers(self, extra: Extra) -> Array | None:
         """Each row's weight times its count, scaled as in the moments."""
         given = [own for own in (extra.weights, extra.counts) if own is not None]
         if not given:
             return None
-        scaled: Array = np.ldexp(given[0], -2 * self._weight_exponent)
+        scaled: Array = np.ldexp(given[0], -2 * exponent) if (exponent := self._weight_exponent) else given[0]
         return scaled if len(given) == 1 else scaled * given[1]
 
 

@@ -22,15 +22,16 @@ from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import CHUNK, Array
 
 # What the effects could still explain of a finished column, as a share of its length.
-TOLERANCE = 1e-13
+TOLERANCE = 1e-12
 # A column that shrinks to this share of its first length is nothing but effects.
 VANISHED = 1e-17
-# How far one round reduces the error. Much more would be lost in the rounding of its totals.
+# How far one round must reduce the error. More than this may be lost in the rounding of its totals.
 REDUCTION = 1e-9
 MOST_ROUNDS = 12
 # A well-mixed panel's error falls to this share in four steps. Any other is worth a better preconditioner.
 WELL_MIXED = 0.15
 MOST_STEPS = 10_000
+CACHED_LEVELS = 8192
 ROWS_PER_THREAD = 50_000
 
 
@@ -94,7 +95,8 @@ class Demeaner:
             left = np.sqrt(np.einsum("ij,ij,j->i", totals, totals, self._inverses))
             if rounds and ((left <= tolerance * lengths) | (lengths <= VANISHED * first_lengths)).all():
                 return
-            step = self._solve(totals, np.maximum(REDUCTION * left, tolerance / 4 * lengths))
+            wanted = tolerance / 10 * lengths
+            step = self._solve(totals, wanted, np.maximum(wanted, REDUCTION * left))
             self._sweep(columns, list(step), totals, lengths)
             effects += step
         raise _not_converged()
@@ -119,44 +121,54 @@ class Demeaner:
             len(columns), sweep_column, lambda *_: None, fewest=self.groups.fewest(len(columns)), most=1
         )
 
-    def _solve(self, totals: Array, enough: Array) -> Array:
-        """The effects whose fit has these totals by level, each to within a length of `enough`."""
+    def _solve(self, totals: Array, wanted: Array, enough: Array) -> Array:
+        """The effects whose fit has these totals by level."""
         if len(self.groups.sizes) == 1:
             return totals * self._inverses
         of_first, of_others = totals[:, : self._n_first], totals[:, self._n_first :]
-        rest = of_others - self.product(np.zeros_like(of_others), in_chunks(of_first))
-        return self.with_first(self.solve_others(rest, enough), of_first)
+        rest = of_others - self.product(np.zeros_like(of_others), of_first)
+        return self.with_first(self.solve_others(rest, wanted, enough), of_first)
 
     def with_first(self, others: Array, totals: Array) -> Array:
         """The other factors' effects, after those of the first that give it these totals."""
-        first, effects = in_chunks(totals), np.empty((len(others), len(self._totals)))
-        self.product(others, first)
-        effects[:, : self._n_first], effects[:, self._n_first :] = first.T[: len(others)], others
+        effects = np.empty((len(others), len(self._totals)))
+        self.product(others, totals, effects)
+        effects[:, self._n_first :] = others
         return effects
 
-    def solve_others(self, totals: Array, enough: Array) -> Array:
-        """Solve the Schur complement's equations."""
+    def solve_others(self, totals: Array, wanted: Array, enough: Array) -> Array:
+        """Solve the Schur complement's equations: to within `wanted` if that comes easily, and else `enough`."""
         effects, residuals = np.zeros_like(totals), totals.copy()
         inverses = self._inverses[self._n_first :]
-        self.tangled = self.tangled or not _conjugate_gradients(
-            self.product, lambda values: values * inverses, effects, residuals, enough, WELL_MIXED
-        )
+        if not self.tangled:
+            _conjugate_gradients(
+                self.product, lambda own: own * inverses, effects, residuals, wanted, WELL_MIXED
+            )
+            self.tangled = not (np.einsum("ij,ij,j->i", residuals, residuals, inverses) <= enough**2).all()
         if self.tangled and not _conjugate_gradients(
             self.product, self._preconditioner, effects, residuals, enough, math.inf
         ):
             raise _not_converged()
         return effects
 
-    def product(self, effects: Array, first: Array = NO_VALUES) -> Array:
-        """The Schur complement times the other factors' effects; see `absorb.schur_product`."""
+    def product(self, effects: Array, totals: Array | None = None, found: Array | None = None) -> Array:
+        """The Schur complement times the other factors' effects; see `absorb.schur_product`.
+
+        The first factor's effects give it these `totals`, or else 0, and are written to `found`.
+        """
         groups, chunks, weights = self.groups, in_chunks(effects), self._grouped_weights
         others, count = groups.others, self._n_first
 
         def of_groups(start: int, stop: int) -> Array:
             starts, inverses = groups.starts[start : stop + 1], self._inverses[start:stop]
-            return absorb.schur_product(starts, others, weights, inverses, chunks, first[start:stop])
+            first = NO_VALUES if totals is None else in_chunks(totals[:, start:stop])
+            product = absorb.schur_product(starts, others, weights, inverses, chunks, first)
+            if found is not None:
+                found[:, start:stop] = first.T[: len(found)]
+            return product
 
-        product = fold_range(count, of_groups, operator.iadd, fewest=groups.fewest(count), most=count)
+        most = max(CACHED_LEVELS, 8 * len(chunks))
+        product = fold_range(count, of_groups, operator.iadd, fewest=groups.fewest(count), most=most)
         return np.ascontiguousarray(product.T[: len(effects)])
 
     @cached_property

@@ -118,7 +118,7 @@ class Effects:
         own[CHECK] = shares / np.maximum(leeway, 1e-100) @ dependencies
         weights = np.zeros((3, len(origins)))
         weights[:, list(columns)] = own
-        values = [weights[:, 1:] @ effects for effects in found.effects]
+        values = [np.einsum("ij,jk", weights[:, 1:], effects) for effects in found.effects]
         values[0] += (weights[:, 0] - weights @ origins)[:, None]
         for table, free in zip(values, found.free, strict=True):
             table[:CHECK] = np.ldexp(table[:CHECK], solution.exponents[-1])

@@ -15,6 +15,7 @@ from fitline.errors import DataError
 from fitline.estimators.absorbed import levels, structure
 from fitline.estimators.absorbed.columns import Columns, Demeaned, Extra, Prepared
 from fitline.estimators.absorbed.demeaning import Demeaner, Groups
+from fitline.kernels.absorb import count_levels
 from fitline.kernels.vector import Array
 from fitline.moments.reading import CACHED_ROWS, Reading
 from fitline.moments.rows import Rows
@@ -29,7 +30,7 @@ class Factor:
 
     @cached_property
     def counts(self) -> Array:
-        return structure.count_levels(self.codes, len(self.levels))
+        return count_levels(self.codes, len(self.levels))
 
     def without_empty_levels(self) -> Factor:
         if (is_used := self.counts > 0).all():

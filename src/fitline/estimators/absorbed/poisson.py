@@ -10,13 +10,11 @@ import math
 import operator
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from fitline.errors import DataError, FitlineError
-from fitline.estimators.absorbed import structure
-from fitline.estimators.absorbed.columns import Columns, Prepared
+from fitline.estimators.absorbed.columns import Columns, Extra, Prepared
 from fitline.estimators.absorbed.demeaning import TOLERANCE
 from fitline.estimators.absorbed.effects import Absorbed, Effects
 from fitline.estimators.absorbed.held import Grouped, Panel
@@ -25,6 +23,7 @@ from fitline.estimators.absorbed.result import less_effects
 from fitline.estimators.absorbed.within import FirstPass
 from fitline.estimators.glm.irls import Start, Trial, irls
 from fitline.estimators.panel import Estimated
+from fitline.kernels.absorb import count_levels
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
 from fitline.moments.derived import with_response
@@ -35,9 +34,9 @@ from fitline.moments.solution import Solution
 from fitline.moments.summary import Moments
 from fitline.sources import Source
 
-# Newton's method squares the error, so a step this small leaves one near 1e-12.
-LAST_STEP = 1e-6
-# No step needs its effects more closely than this share of the last one's square.
+# Newton's method squares the error, so a step this small leaves one below 1e-10.
+LAST_STEP = 1e-5
+# No step needs its effects more closely than this share of the last one's fourth power.
 STEP_ERROR = 1e-2
 LOOSEST = 1e-3
 # The mean of a separated row falls by a factor of about e at each step, for ever.
@@ -88,10 +87,10 @@ def _drop_uninformative(panel: Panel, separated: list[Array]) -> int:
     """Drop singletons, levels that have only zeros, and each set of separated rows in turn. Counts the zeros."""
     n_zeros, waiting = 0, list(separated)
     while True:
-        is_positive = panel.values[panel.columns.count - 1] > 0
+        positive = np.flatnonzero(panel.values[panel.columns.count - 1] > 0)
         keep = np.ones(panel.n_rows, bool)
         for factor in panel.factors:
-            if not (seen := structure.count_levels(factor.codes[is_positive], len(factor.levels)) > 0).all():
+            if not (seen := count_levels(factor.codes.take(positive), len(factor.levels)) > 0).all():
                 keep &= seen[factor.codes]
         if keep.all():
             n_rows = panel.n_rows
@@ -122,7 +121,7 @@ class _Newton:
         self._prior = self._columns.multipliers(self._extra)
         self._total_count = self._total(self._y)
         self._effects = np.zeros(1)  # that have been taken from each predictor so far
-        self._collinear = np.zeros(len(self._values) + 1, bool)
+        self._can_be_rough = False
         self._tolerance, self._sizes, self._target = LOOSEST, [math.inf], self._y
 
     def _total(self, values: Array, rows: slice = slice(None)) -> float:
@@ -135,32 +134,45 @@ class _Newton:
 
         return float(fold_range(len(self._y), of_piece, operator.add, fewest=CACHED_ROWS, most=CACHED_ROWS))
 
+    def _means(self, predictor: Array) -> Array:
+        means = np.empty_like(predictor)
+
+        def form(rows: slice) -> None:
+            np.exp(np.maximum(predictor[rows], LEAST_PREDICTOR), out=means[rows])
+
+        self._in_pieces(form)
+        return means
+
     def try_out(self, coef: Array, step: Array | None) -> Trial[Array] | None:
-        means = np.empty_like(coef)
-
-        def objective(rows: slice) -> float:
-            own = np.exp(np.maximum(coef[rows], LEAST_PREDICTOR), out=means[rows])
-            return self._total(own - self._y[rows] * coef[rows], rows)
-
+        means = self._means(coef)
+        found = self._in_pieces(lambda rows: self._total(means[rows] - self._y[rows] * coef[rows], rows))
         # The constant keeps the objective larger than its terms, whose rounding it is judged by.
-        found = self._in_pieces(objective) + 100 * self._total_count
+        found += 100 * self._total_count
         return Trial(found, 0.0, means) if math.isfinite(found) else None
 
-    def _weighted_fit(self, means: Array, known: Array | float, tolerance: float) -> _Fit:
-        """Of the working residuals plus what is `known` of the linear predictor."""
-        working, extra = np.divide(self._y, means, out=self._values[-1]), self._extra
-        working += known - 1.0
+    def _demean(self, means: Array, known: Array | float, tolerance: float) -> tuple[Extra, Array]:
+        """The predictors, and the working residuals plus what is `known`. Gives the weights and all the effects."""
+        known, extra = np.broadcast_to(known, len(means)), self._extra
+
+        def form(rows: slice) -> None:
+            np.add(self._y[rows] / means[rows] - 1.0, known[rows], out=self._values[-1][rows])
+
+        self._in_pieces(form)
         extra = extra._replace(weights=means if extra.weights is None else means * extra.weights)
         demeaner = self._grouped.demeaner(self._columns.multipliers(extra))
         effects = demeaner.remove(self._values, tolerance)
         self._grouped.unweighted.tangled |= demeaner.tangled
         effects[:-1] += self._effects
         self._effects = effects[:-1]
-        table = Prepared(self._columns.design.roles, [self._columns.batch(self._values, extra)])
-        return _Fit(table, self._columns.summed(table), effects)
+        return extra, effects
 
-    def _plus_fitted(self, base: Array | float, fit: _Fit) -> tuple[Array, Solution]:
-        solution = Solution(self._first.within(fit.summed, self._collinear))
+    def _table(self, extra: Extra) -> Source:
+        return Prepared(self._columns.design.roles, [self._columns.batch(self._values, extra)])
+
+    def _plus_fitted(self, base: Array | float, extra: Extra, effects: Array) -> Array:
+        summed = self._columns.summed(self._table(extra), rough=self._can_be_rough)
+        solution = Solution(self._first.within(summed))
+        self._can_be_rough = solution.can_be_rough and bool(solution.independent.all())
         slopes, fitted = -solution.combinations([len(self._values)])[0, 0, 1:-1], np.empty(len(self._y))
         base = np.broadcast_to(base, len(fitted))
 
@@ -170,24 +182,24 @@ class _Newton:
                 fitted[rows] += slope * column[rows]
 
         self._in_pieces(add_up)
-        self._grouped.unweighted.add(fit.effects[-1], fitted)
-        return fitted, solution
+        self._grouped.unweighted.add(effects[-1], fitted)
+        return fitted
 
     def next_coef(self, coef: Array, fit: Array) -> Array:
-        self._target, _ = self._plus_fitted(coef, self._weighted_fit(fit, 0.0, self._tolerance))
+        self._target = self._plus_fitted(coef, *self._demean(fit, 0.0, self._tolerance))
         return self._target
 
     def is_negligible(self, step: Array, coef: Array, fit: Array) -> bool:
-        least, most, was_close = step.min(), step.max(), self._tolerance <= LAST_STEP / 10
+        least, most, was_close = step.min(), step.max(), self._tolerance <= LAST_STEP**2
         size = max(most, -(least if least > FALLING else step.min(where=self._y > 0, initial=0.0)))
         is_last = bool(size < LAST_STEP and was_close)
         if least <= FALLING:
             # A zero at a wild value falls too, but then the other rows' steps stop shrinking.
             sizes = [*self._sizes[-3:], size]
             if is_last and (size < NO_STEP or all(1.5 * b < a < 5 * b for a, b in pairwise(sizes))):
-                raise _Separated(step < -1000 * LAST_STEP)
+                raise _Separated(step < -100 * LAST_STEP)
             is_last = False
-        self._tolerance = min(max(STEP_ERROR * size**2, TOLERANCE), LOOSEST)
+        self._tolerance = min(max(STEP_ERROR * min(size, 1.0) ** 4, TOLERANCE), LOOSEST)
         self._sizes.append(size)
         return is_last
 
@@ -195,19 +207,20 @@ class _Newton:
         y, first = self._y, self._first
         null = np.exp(self._offset - np.max(self._offset))
         null = null * (self._total_count / self._total(np.broadcast_to(null, len(y))))
-        # The first fit is as close as the last, so that it shows which columns are collinear.
         means = (y + null) / 2
-        start, solution = self._plus_fitted(
-            self._offset, self._weighted_fit(means, np.log(means) - self._offset, TOLERANCE)
+        irls(
+            self,
+            Start(
+                self._plus_fitted(self._offset, *self._demean(means, np.log(means) - self._offset, LOOSEST))
+            ),
         )
-        self._collinear[:-1] = ~solution.independent
-        irls(self, Start(start))
 
-        means = np.exp(np.maximum(self._target, LEAST_PREDICTOR))
-        fit = self._weighted_fit(means, self._target - self._offset, TOLERANCE)
-        found = self._grouped.demeaned(fit.table, fit.summed, None, fit.effects)
-        absorbed = Absorbed.of(found, given.tally.n - fit.summed.tally.n - n_zeros, n_zeros)
-        solution = Solution(less_effects(within := first.within(fit.summed), absorbed))
+        means = self._means(self._target)
+        extra, effects = self._demean(means, self._target - self._offset, TOLERANCE)
+        summed = self._columns.summed(table := self._table(extra))
+        found = self._grouped.demeaned(table, summed, None, effects)
+        absorbed = Absorbed.of(found, given.tally.n - summed.tally.n - n_zeros, n_zeros)
+        solution = Solution(less_effects(within := first.within(summed), absorbed))
         result = PoissonResult(
             solution,
             given=given,
@@ -218,7 +231,7 @@ class _Newton:
             ),
             likelihood=self._likelihood(means, np.broadcast_to(null, len(y)), given.weight_exponent),
         )
-        return Estimated(result, fit.table, fit.summed)
+        return Estimated(result, table, summed)
 
     def _likelihood(self, means: Array, null: Array, weight_exponent: int) -> Likelihood:
         from scipy import special
@@ -235,9 +248,3 @@ class _Newton:
         null_deviance = 2 * total(lambda rows, y: half_deviance(null[rows], y))
         saturated = total(lambda _, y: special.xlogy(y, y) - y - special.gammaln(y + 1))
         return Likelihood(deviance, null_deviance, saturated - deviance / 2)
-
-
-class _Fit(NamedTuple):
-    table: Source
-    summed: Moments
-    effects: Array  # all that have been taken from each column

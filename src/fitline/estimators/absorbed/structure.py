@@ -14,7 +14,7 @@ from fitline.kernels.vector import CHUNK, Array
 # The search for combinations of three or more factors' effects that fit nothing: how many it can count, how
 # closely it solves, and the least that such a combination keeps of a random one.
 MOST_PROBES = 512
-PROBE_TOLERANCE = 1e-12
+PROBE_TOLERANCE = 1e-11
 LEAST_FREE = 1e-6
 PAIRS_PER_LEVEL = 1000
 FIRST_ROWS = 1 << 12
@@ -24,13 +24,6 @@ ROWS_AT_A_TIME = 1 << 16
 def _pieces(n_rows: int) -> list[slice]:
     """NumPy widens codes to 64 bits, so it is given few at a time."""
     return [slice(start, min(start + ROWS_AT_A_TIME, n_rows)) for start in range(0, n_rows, ROWS_AT_A_TIME)]
-
-
-def count_levels(codes: Array, n_levels: int) -> Array:
-    counts = np.zeros(n_levels, np.int64)
-    for piece in _pieces(len(codes)):
-        np.add.at(counts, codes[piece], 1)
-    return counts
 
 
 def not_singletons(factors: Sequence[tuple[Array, Array]], repeated: Array | None) -> Array:
@@ -114,8 +107,8 @@ def _probed(demeaner: Demeaner, random: np.random.Generator) -> tuple[int, Array
     while True:
         effects = np.zeros((CHUNK, sum(sizes[1:])))
         effects[:, sizes[1] :] = random.standard_normal((CHUNK, sum(sizes[2:])))
-        lengths = np.sqrt(effects**2 @ demeaner.groups.counts[sizes[0] :])
-        effects -= demeaner.solve_others(demeaner.product(effects), PROBE_TOLERANCE * lengths)
+        enough = PROBE_TOLERANCE * np.sqrt(effects**2 @ demeaner.groups.counts[sizes[0] :])
+        effects -= demeaner.solve_others(demeaner.product(effects), enough, enough)
         found += list(effects[:, sizes[1] :].copy())
         count = int(np.linalg.matrix_rank(np.array(found), LEAST_FREE))
         if count < len(found) - 1 or len(found) >= MOST_PROBES:

@@ -47,7 +47,7 @@ class FirstPass(NamedTuple):
         given, kept = self.pooled.moments, found.pooled
         return given if kept is None else with_sums(given, kept.selected_sums(), selected_slack(kept))
 
-    def within(self, summed: Moments, left_out: Array | bool = False) -> Moments:
+    def within(self, summed: Moments) -> Moments:
         """The model's moments, from those of its demeaned columns. The constant stays, apart from the others."""
         pooled, sums = self.pooled, summed.selected_sums()
         moments = pooled.moments
@@ -57,11 +57,11 @@ class FirstPass(NamedTuple):
         noise: Array = 4 * (pooled.rounding_lengths + ROUNDOFF * before)
         noise *= np.sqrt(summed.scaled_total_weight / moments.scaled_total_weight)
         lengths, weight = np.sqrt(sums[0].diagonal()), sums[:, 0, 0].copy()
-        is_absorbed = (lengths <= noise) | left_out
+        is_absorbed = lengths <= noise
         is_absorbed[0] = True
         sums[:, is_absorbed] = sums[:, :, is_absorbed] = 0.0
         sums[:, 0, 0] = weight
-        slack = np.where(is_absorbed, 0.0, noise + 10 * TOLERANCE * lengths)
+        slack = np.where(is_absorbed, 0.0, noise + 4 * TOLERANCE * lengths)
         return replace(
             with_sums(moments, sums, slack), tally=summed.tally._replace(n_dropped=moments.tally.n_dropped)
         )
