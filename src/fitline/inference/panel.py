@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from fitline.errors import FitlineError
-from fitline.estimators.absorbed.result import AbsorbingResult
-from fitline.estimators.panel import Estimated, R, estimate
-from fitline.estimators.panel_results import PanelResult, TwoStageResult
+from fitline.estimators.absorbed.result import AbsorbingResult, Estimated, R
+from fitline.estimators.panel_results import PanelResult
 from fitline.estimators.scores import Scores
+from fitline.estimators.two_stage import TwoStageResult
 from fitline.inference.robust import Sandwich
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
@@ -26,13 +26,14 @@ from fitline.sources import Source
 def panel(source: Source, design: Design, options: FitOptions) -> PanelResult:
     if options.degree == "auto":
         raise FitlineError('degree="auto" cannot be used with absorbed effects or instruments.')
-    return _with_errors(estimate, source, design, options)
+    model: type[PanelResult] = TwoStageResult if design.plan.n_endogenous else PanelResult
+    return _with_errors(model.estimated, source, design, options)
 
 
 def absorbed_poisson(source: Source, design: Design, options: FitOptions) -> AbsorbingResult:
-    from fitline.estimators.absorbed.poisson import poisson
+    from fitline.estimators.absorbed.poisson_result import PoissonResult
 
-    return _with_errors(poisson, source, design, options)
+    return _with_errors(PoissonResult.estimated, source, design, options)
 
 
 def _with_errors(

@@ -10,6 +10,7 @@ import math
 import operator
 from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,11 +19,9 @@ from fitline.estimators.absorbed.columns import Columns, Extra, Prepared
 from fitline.estimators.absorbed.demeaning import TOLERANCE
 from fitline.estimators.absorbed.effects import Absorbed, Effects
 from fitline.estimators.absorbed.held import Grouped, Panel
-from fitline.estimators.absorbed.poisson_result import Likelihood, PoissonResult
 from fitline.estimators.absorbed.result import less_effects
 from fitline.estimators.absorbed.within import FirstPass
 from fitline.estimators.glm.irls import Start, Trial, irls
-from fitline.estimators.panel import Estimated
 from fitline.kernels.absorb import count_levels
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
@@ -46,7 +45,24 @@ NO_STEP = 1e-13
 LEAST_PREDICTOR = -300.0
 
 
-def poisson(source: Source, design: Design) -> Estimated[PoissonResult]:
+class Likelihood(NamedTuple):
+    deviance: float
+    null_deviance: float  # with an intercept and any offset alone
+    loglik: float
+
+
+class Converged(NamedTuple):
+    solution: Solution  # of the last step
+    given: Moments
+    within: Moments
+    absorbed: Absorbed
+    effects: Effects
+    likelihood: Likelihood
+    table: Source  # the last step's demeaned columns and weights
+    summed: Moments  # of that table
+
+
+def poisson(source: Source, design: Design) -> Converged:
     if design.plan.n_endogenous:
         raise FitlineError("Instruments are for least squares. Fit the logarithm of the response with fit().")
     first = FirstPass.of(source, design)
@@ -203,7 +219,7 @@ class _Newton:
         self._sizes.append(size)
         return is_last
 
-    def estimated(self, given: Moments, n_zeros: int) -> Estimated[PoissonResult]:
+    def estimated(self, given: Moments, n_zeros: int) -> Converged:
         y, first = self._y, self._first
         null = np.exp(self._offset - np.max(self._offset))
         null = null * (self._total_count / self._total(np.broadcast_to(null, len(y))))
@@ -221,17 +237,11 @@ class _Newton:
         found = self._grouped.demeaned(table, summed, None, effects)
         absorbed = Absorbed.of(found, given.tally.n - summed.tally.n - n_zeros, n_zeros)
         solution = Solution(less_effects(within := first.within(summed), absorbed))
-        result = PoissonResult(
-            solution,
-            given=given,
-            within=within,
-            absorbed=absorbed,
-            level_effects=Effects.of(
-                found, first.columns.origins, first.pooled, solution, range(len(solution.exponents))
-            ),
-            likelihood=self._likelihood(means, np.broadcast_to(null, len(y)), given.weight_exponent),
+        kept = Effects.of(
+            found, first.columns.origins, first.pooled, solution, range(len(solution.exponents))
         )
-        return Estimated(result, table, summed)
+        likelihood = self._likelihood(means, np.broadcast_to(null, len(y)), given.weight_exponent)
+        return Converged(solution, given, within, absorbed, kept, likelihood, table, summed)
 
     def _likelihood(self, means: Array, null: Array, weight_exponent: int) -> Likelihood:
         from scipy import special

@@ -6,11 +6,12 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from fitline.estimators.absorbed.result import AbsorbingResult, less_effects
+from fitline.estimators.absorbed.poisson import Likelihood, poisson
+from fitline.estimators.absorbed.result import AbsorbingResult, Estimated, less_effects
 from fitline.estimators.covariance import Covariance
 from fitline.estimators.notes import spoken
 from fitline.estimators.result import Labels, Result, Statistic
@@ -25,12 +26,6 @@ from fitline.moments.summary import Moments
 from fitline.sources import Source
 
 
-class Likelihood(NamedTuple):
-    deviance: float
-    null_deviance: float  # with an intercept and any offset alone
-    loglik: float
-
-
 @dataclass(eq=False, kw_only=True)
 class PoissonResult(AbsorbingResult):
     """`solution` is that of the last step of IRLS."""
@@ -41,14 +36,25 @@ class PoissonResult(AbsorbingResult):
     within: Moments
     likelihood: Likelihood
 
+    @classmethod
+    def estimated(cls, source: Source, design: Design) -> Estimated[Self]:
+        found = poisson(source, design)
+        result = cls(
+            found.solution,
+            given=found.given,
+            within=found.within,
+            absorbed=found.absorbed,
+            level_effects=found.effects,
+            likelihood=found.likelihood,
+        )
+        return Estimated(result, found.table, found.summed)
+
     @property
     def kind(self) -> str:
         return "fixed-effects Poisson"
 
     def refitted(self, source: Source, design: Design) -> Result:
-        from fitline.estimators.absorbed.poisson import poisson
-
-        return poisson(source, self.given_design(design)).result
+        return self.estimated(source, self.given_design(design)).result
 
     @property
     def deviance(self) -> float:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -266,3 +266,12 @@ def less_effects(within: Moments, absorbed: Absorbed | None) -> Moments:
     """Without the degrees of freedom that the effects take. The constant stands for one of them."""
     tally, taken = within.tally, 0 if absorbed is None else absorbed.rank - 1
     return replace(within, tally=tally._replace(n_rows=tally.n_rows - taken, n=tally.n - taken))
+
+
+R = TypeVar("R", bound=AbsorbingResult)
+
+
+class Estimated(NamedTuple, Generic[R]):
+    result: R
+    table: Source  # has all the formula's columns, less any effects
+    summed: Moments  # of that table
