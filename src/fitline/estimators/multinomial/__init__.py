@@ -1,0 +1,1 @@
+"""Logistic regression for three classes or more."""

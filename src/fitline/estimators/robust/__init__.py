@@ -1,0 +1,1 @@
+"""Regression that outliers cannot sway: the MM-estimate, and Huber's."""
