@@ -29,8 +29,23 @@ def add_rows_into(
 _ADD_ROWS_INTO = Kernel(add_rows_into)
 
 
+def _distinct(keys: Array) -> tuple[Array, Array]:
+    """`np.unique` with its inverse. Whole numbers that lie close together need no sort."""
+    if (
+        keys.dtype.kind not in "iu"
+        or keys.itemsize < 8
+        or not len(keys)
+        or (span := int(keys.max()) - int(least := keys.min())) >= 8 * len(keys)
+    ):
+        return np.unique(keys, return_inverse=True)
+    places, seen = (keys - least).view(np.int64), np.zeros(span + 1, bool)
+    seen[places] = True
+    distinct = np.flatnonzero(seen).view(keys.dtype) + least
+    return distinct, places if len(distinct) > span else (np.cumsum(seen) - 1).take(places)
+
+
 def _united(keys: Sequence[Array]) -> tuple[Array, list[Array]]:
-    distinct, places = np.unique(np.concatenate(keys), return_inverse=True)
+    distinct, places = _distinct(np.concatenate(keys))
     return distinct, np.split(places, np.cumsum([len(own) for own in keys])[:-1])
 
 
@@ -63,7 +78,7 @@ class KeyedSums:
     @staticmethod
     def of(keys: Array, columns: Array, factors: Array | None = None) -> KeyedSums:
         """For each distinct key, the sum of its rows' `columns`, each row times its factor."""
-        distinct, places = np.unique(keys, return_inverse=True)
+        distinct, places = _distinct(keys)
         sums = np.zeros((len(distinct), len(columns)))
         _add_rows(sums, places, columns.T, factors)
         return KeyedSums(((distinct, sums),))

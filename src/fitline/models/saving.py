@@ -30,7 +30,7 @@ MODELS = {
     "linear": ("linear", "LinearResult"),
     "panel": ("panel_results", "PanelResult"),
     "absorbed-poisson": ("absorbed.poisson_result", "PoissonResult"),
-    "two-stage": ("panel_results", "TwoStageResult"),
+    "two-stage": ("two_stage", "TwoStageResult"),
     "lasso": ("lasso.result", "LassoResult"),
     "wide_ridge": ("wide.ridge", "WideRidgeResult"),
     "glm": ("glm.result", "GlmResult"),
