@@ -192,6 +192,10 @@ class LinearResult(SquaresResult):
     def kind(self) -> str:
         return "ridge" if self.ridge else "least-squares"
 
+    @property
+    def design(self) -> Design:
+        return self.solution.moments.design
+
     def refitted(self, source: Source, design: Design) -> Result:
         return LinearResult(least_squares(source, design, self.asked_ridge))
 

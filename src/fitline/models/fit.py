@@ -87,7 +87,7 @@ class Fit:
     notes: list[str]
 
     def __init__(self, result: Result) -> None:
-        object.__setattr__(self, "result", result)
+        self.__dict__["result"] = result
 
     def __getattr__(self, name: str) -> Any:
         result = object.__getattribute__(self, "result")
