@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -50,7 +51,7 @@ class Sums(NamedTuple):
         return Sums(len(losses), 2 * float(losses.sum()), residuals[1:] @ piece.x.T, matrix)
 
     def join(self, later: Sums) -> Sums:
-        return Sums(*(a + b for a, b in zip(self, later, strict=True)))
+        return Sums(*map(operator.add, self, later))
 
 
 class Passes(ABC):
@@ -62,7 +63,8 @@ class Passes(ABC):
     def fold(self, measure: Callable[[Piece], T], join: Callable[[T, T], T], most: int = MOST_ROWS) -> T: ...
 
     def sums_at(self, parameters: Array) -> Sums:
-        most = min(max(CELLS_AT_A_TIME // parameters.size, parameters.size), MOST_ROWS)
+        width = parameters.shape[1] + len(parameters) ** 2
+        most = min(max(CELLS_AT_A_TIME // width, 2 * parameters.shape[1]), MOST_ROWS)
         sums = self.fold(lambda piece: Sums.of(piece, parameters), Sums.join, most)
         if sums.n_rows != self.n_rows:
             raise data_changed()

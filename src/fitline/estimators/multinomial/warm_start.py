@@ -56,7 +56,7 @@ def _quasi_newton(
             residuals = np.subtract(piece.y == classes, odds, out=odds)
             return (residuals if piece.weights is None else residuals * piece.weights) @ piece.x.T  # type: ignore[no-any-return]
 
-        return passes.fold(of_piece, operator.add).ravel() - penalty @ parameters.ravel()  # type: ignore[no-any-return]  # type: ignore[no-any-return]  # type: ignore[no-any-return]
+        return passes.fold(of_piece, operator.add).ravel() - penalty @ parameters.ravel()  # type: ignore[no-any-return]
 
     gradient, last = gradient_at(parameters), math.inf
     for _ in range(MOST_STEPS):
