@@ -6,6 +6,7 @@ The dual objective is smooth and piecewise quadratic, with one unknown for each 
 from __future__ import annotations
 
 import numpy as np
+from scipy.linalg import solve
 
 from fitline.estimators.glm.irls import NotConverged
 from fitline.kernels.vector import Array
@@ -16,8 +17,6 @@ MOST_HALVINGS = 50
 
 def dual_path(columns: Array, target: Array, strengths: Array, start: Array) -> Array:
     """Minimise `|target - b @ columns|² / 2 + l1 * sum|b| + l2 * sum(b²) / 2` for each pair (l1, l2) of `strengths`."""
-    from scipy.linalg import solve
-
     residual = target - start @ columns
     gradient = columns @ residual
     products, summed = np.zeros((len(target), len(target))), np.zeros(len(columns), bool)

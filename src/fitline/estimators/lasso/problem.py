@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf
 
 from fitline.errors import DataError
 from fitline.estimators.glm.irls import NotConverged
@@ -132,10 +133,8 @@ class Problem:
 
 def square_root(products: Array) -> Array:
     """A matrix whose rows have these products, by Cholesky's method with pivoting, so they may be singular."""
-    from scipy.linalg.lapack import dpstrf
-
-    inverse = np.sqrt(products.diagonal())
-    sizes, inverse = inverse, np.divide(1.0, inverse, out=np.zeros_like(inverse), where=inverse > 0)
+    sizes = np.sqrt(products.diagonal())
+    inverse = np.divide(1.0, sizes, out=np.zeros_like(sizes), where=sizes > 0)
     lower, order, rank, _ = dpstrf(products * inverse * inverse[:, None], lower=1)
     factor = np.empty((len(products), max(rank, 1)))
     factor[order - 1] = np.tril(lower[:, : max(rank, 1)])

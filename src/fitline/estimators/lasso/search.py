@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from fitline.errors import DataError
+from fitline.estimators.blas import single_threaded_blas
 from fitline.estimators.lasso.problem import Path
 from fitline.estimators.lasso.training import Training
-from fitline.estimators.wide.blas import single_threaded_blas
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
 
