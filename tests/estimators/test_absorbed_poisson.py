@@ -5,9 +5,9 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from panel_fits import fit
 from scipy import stats
 
+import fitline
 from fitline import DataError, FitlineError, FitlineWarning
 
 FORMULA = "y ~ x + z | firm + year"
@@ -35,7 +35,7 @@ def newton(d, offset=0.0):
 
 
 def poisson(formula, d, **options):
-    return fit(formula, d, family="poisson", **options)
+    return fitline.fit_glm(formula, d, family="poisson", **options)
 
 
 @pytest.mark.parametrize("level", [1, 20])
@@ -88,5 +88,5 @@ def test_what_is_refused():
         poisson(FORMULA, counts().assign(y=-1))
     with pytest.raises(DataError, match="nothing is left"):
         poisson(FORMULA, counts().assign(y=0))
-    with pytest.raises(FitlineError, match="Instruments"):
+    with pytest.raises(FitlineError, match="only fixed effects"):
         poisson("y ~ 1 | firm | x ~ z", counts())

@@ -5,8 +5,9 @@ import warnings
 
 import numpy as np
 import pytest
-from panel_fits import fit
 from reference.panels import CASES, answers, table
+
+import fitline
 
 
 def by_name(fit, values):
@@ -29,7 +30,7 @@ def renamed(answer):
 def test_a_real_table(case):
     name, formula, options, *_ = CASES[case]
     with warnings.catch_warnings(action="ignore"):
-        m = fit(formula, table(name), **options)
+        m = (fitline.fit_glm if "family" in options else fitline.fit)(formula, table(name), **options)
     expected = dict(answers()[case])
     for field in ("coef", "stderr", "p"):
         assert by_name(m, getattr(m, field)) == pytest.approx(

@@ -163,7 +163,7 @@ def count_levels(codes: Array, n_levels: int) -> Array:
 
 def order_rows(codes: Array, starts: Array) -> Array:
     """The rows in the order of their codes, given where each code's are to start (a counting sort)."""
-    order = np.empty(len(codes), np.int64)
+    order = np.empty(len(codes), np.int32 if len(codes) < 2**31 else np.int64)
     _ORDER.pick(1e-6 * len(codes))(codes, starts.copy(), order)
     return order
 

@@ -106,9 +106,18 @@ class Extra(NamedTuple):
     clusters: list[Array]
 
     @staticmethod
-    def of(rows: Rows, clusters: Iterable[str]) -> Extra:
-        keys = [cluster_keys([rows.batch.columns[name]])[0] for name in clusters]
-        return Extra(rows.weights, rows.counts, keys)
+    def of(rows: Rows) -> Extra:
+        """Without the clusters that are absorbed factors, which share those factors' codes."""
+        names = [name for name in rows.design.clusters if (name,) not in rows.design.plan.absorbed]
+        return Extra(
+            rows.weights, rows.counts, [cluster_keys([rows.batch.columns[name]])[0] for name in names]
+        )
+
+    def with_factors(self, design: Design, codes: Sequence[Array]) -> Extra:
+        others, shared = iter(self.clusters), dict(zip(design.plan.absorbed, codes, strict=True))
+        return self._replace(
+            clusters=[shared[name,] if (name,) in shared else next(others) for name in design.clusters]
+        )
 
     def mapped(self, change: Callable[[Array], Array]) -> Extra:
         weights, counts = (None if own is None else change(own) for own in (self.weights, self.counts))

@@ -53,8 +53,15 @@ class Groups:
     @cached_property
     def others(self) -> Array:
         """The grouped rows' codes of the other factors, counting from the second's first level."""
-        others = self.codes[1:] if self.order is None else self.codes[1:].take(self.order, axis=1)
-        return np.subtract(others, self.sizes[0], out=None if self.order is None else others)
+        others, order = np.empty_like(self.codes[1:]), self.order
+
+        def gather(start: int, stop: int) -> None:
+            rows = slice(start, stop) if order is None else order[start:stop]
+            for own, codes in zip(others, self.codes[1:], strict=True):
+                np.subtract(codes[rows], self.sizes[0], out=own[start:stop])
+
+        fold_range(others.shape[1], gather, lambda *_: None, fewest=ROWS_PER_THREAD, most=4 * ROWS_PER_THREAD)
+        return others
 
     @cached_property
     def roots(self) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
@@ -20,7 +20,7 @@ from fitline.kernels.vector import Array
 from fitline.moments.reading import CACHED_ROWS, Reading
 from fitline.moments.rows import Rows
 from fitline.moments.summary import Moments, data_changed
-from fitline.sources import Batch, Source
+from fitline.sources import Source
 
 
 @dataclass
@@ -46,11 +46,8 @@ class Panel:
         self, reading: Reading, columns: Columns, n_rows: int, offset: Callable[[Rows], Array] | None = None
     ) -> None:
         """`offset` gives one more column, which follows the response."""
-        design = reading.recipe.design
-        absorbed = design.plan.absorbed
-        # A cluster that is an absorbed factor shares its codes.
-        self._clusters = [absorbed.index((name,)) if (name,) in absorbed else -1 for name in design.clusters]
-        other_clusters = [name for name in design.clusters if (name,) not in absorbed]
+        self._design = reading.recipe.design
+        absorbed = self._design.plan.absorbed
         matrix, done = np.empty((columns.count + (offset is not None), n_rows)), 0
         extras: list[Extra] = []
         coded: list[list[tuple[Array, pl.Series]]] = [[] for _ in absorbed]
@@ -66,7 +63,7 @@ class Panel:
                 else np.concatenate(reading.recipe.fold(batch, find_used, operator.add, CACHED_ROWS))
             )
             if used is not None and not used.all():
-                batch = _taken(batch, used)
+                batch = batch.take(np.flatnonzero(used))
             if done + batch.n_rows > n_rows:
                 raise data_changed()
 
@@ -74,7 +71,7 @@ class Panel:
                 columns.project.fill(rows, matrix, done + start)
                 if offset is not None:
                     matrix[-1, done + start :][: rows.n_rows] = offset(rows)
-                return [Extra.of(rows, other_clusters)]
+                return [Extra.of(rows)]
 
             extras += reading.recipe.fold(batch, fill, operator.add, CACHED_ROWS)
             done += batch.n_rows
@@ -91,10 +88,7 @@ class Panel:
 
     @property
     def extra(self) -> Extra:
-        others = iter(self._extra.clusters)
-        return self._extra._replace(
-            clusters=[next(others) if place < 0 else self.factors[place].codes for place in self._clusters]
-        )
+        return self._extra.with_factors(self._design, [factor.codes for factor in self.factors])
 
     def table(self) -> Source:
         values = self.values[: self.columns.count]
@@ -201,12 +195,6 @@ def nothing_to_compare() -> DataError:
         "The absorbed effects fit every row exactly, so nothing is left to compare. Absorb factors whose levels "
         "have several rows each."
     )
-
-
-def _taken(batch: Batch, used: Array) -> Batch:
-    rows = np.flatnonzero(used)
-    columns = {name: column.take(rows) for name, column in batch.columns.items()}
-    return replace(batch, columns=columns, n_rows=len(rows))
 
 
 def joined(parts: Sequence[Extra]) -> Extra:

@@ -9,9 +9,9 @@ import polars as pl
 
 from fitline.forking import require_polars
 from fitline.kernels.vector import Array
-from fitline.moments.cells import labels_in
-from fitline.sources import Batch, Level
-from fitline.sources.memory.labels import distinct_and_codes
+from fitline.moments.keys import distinct_values
+from fitline.sources import Batch, Level, Numbers
+from fitline.sources.memory.labels import labels_of_numbers
 
 # Between the labels of an interaction. It is shown as a colon, which a label may hold too.
 JOINT = "\x1f"
@@ -33,15 +33,35 @@ def levels_in(batch: Batch, columns: Sequence[str]) -> tuple[Array, pl.Series]:
 
 
 def _of_column(batch: Batch, name: str) -> tuple[Array, pl.Series]:
-    column = labels_in(batch, name)
+    column = batch.columns[name]
+    if isinstance(column, Numbers):
+        if not column.ticks_per_day and column.values.dtype.kind != "b":
+            return _of_numbers(column, batch.threaded)
+        column = labels_of_numbers(column)
     if len(column.levels) <= len(column.codes):
         return column.codes, series_of(column.levels)
     codes, used = in_use(column.codes)
     return codes, series_of([column.levels[code] for code in used.tolist()])
 
 
+def _of_numbers(column: Numbers, threaded: bool) -> tuple[Array, pl.Series]:
+    """Identifiers are mostly whole numbers, which need never become Python's objects."""
+    values = column.values
+    missing = np.isnan(values) if values.dtype.kind == "f" else column.missing
+    if missing is None or not missing.any():
+        distinct, codes = distinct_values(values, threaded)
+    else:
+        codes = np.full(len(values), -1, np.int32)
+        distinct, codes[~missing] = distinct_values(values[~missing], threaded)
+    with np.errstate(invalid="ignore"):
+        whole = distinct.astype(np.int64)
+    if (whole == distinct).all() and not (len(whole) and distinct[-1] >= 2**63):
+        return codes, pl.Series(whole)
+    return codes, series_of(labels_of_numbers(Numbers(distinct)).levels)
+
+
 def in_use(codes: Array) -> tuple[Array, Array]:
-    used, codes = distinct_and_codes(codes)
+    used, codes = distinct_values(codes, threaded=False)
     return (codes - 1, used[1:]) if len(used) and used[0] < 0 else (codes, used)
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.errors import DataError, FitlineError
+from fitline.errors import DataError
 from fitline.estimators.absorbed.columns import Columns, Extra, Prepared
 from fitline.estimators.absorbed.demeaning import TOLERANCE
 from fitline.estimators.absorbed.effects import Absorbed, Effects
@@ -63,8 +63,6 @@ class Converged(NamedTuple):
 
 
 def poisson(source: Source, design: Design) -> Converged:
-    if design.plan.n_endogenous:
-        raise FitlineError("Instruments are for least squares. Fit the logarithm of the response with fit().")
     first = FirstPass.of(source, design)
     given = first.pooled.moments
     if given.ranges()[0, -1] < 0:

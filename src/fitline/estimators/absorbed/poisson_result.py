@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from fitline.estimators.absorbed.poisson import Likelihood, poisson
 from fitline.estimators.absorbed.result import AbsorbingResult, Estimated, less_effects
@@ -72,6 +73,12 @@ class PoissonResult(AbsorbingResult):
     def r2(self) -> float:
         """The share of the null deviance that the terms and the effects explain."""
         return 1 - self.deviance / self.null_deviance if self.null_deviance else math.nan
+
+    def rate_ratios(self, level: float = 0.95) -> pl.DataFrame:
+        """A row for each term: `name`, `rate_ratio`, `lower` and `upper`."""
+        with np.errstate(over="ignore"):
+            ratio, (lower, upper) = np.exp(self.coef), np.exp(self.conf_int(level).T)
+        return pl.DataFrame({"name": self.names, "rate_ratio": ratio, "lower": lower, "upper": upper})
 
     @cached_property
     def classical(self) -> Covariance:

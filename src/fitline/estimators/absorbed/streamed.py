@@ -44,7 +44,10 @@ class _Subtraction:
         values, codes = self.columns.project(rows)[:, kept], codes[kept]
         for means in self.means:
             values -= means.take(codes, axis=1)
-        return values, Extra.of(rows, design.clusters).mapped(lambda own: own[kept]), codes, own
+        # A cluster that is the factor shares its codes, once those are the same in every batch.
+        shared = codes.astype(np.uint64) * (self.known is not None)
+        extra = Extra.of(rows).mapped(lambda own: own[kept])
+        return values, extra.with_factors(design, [shared]), codes, own
 
     def of_batch(self, batch: Batch) -> Batch:
         parts = self.recipe.fold(batch, lambda rows, _: [self.of_rows(rows)[:2]], operator.add, CACHED_ROWS)
