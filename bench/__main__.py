@@ -9,7 +9,10 @@ import sys
 
 from bench.harness import Result, run
 
-GROUPS = ("core", "files", "inference", "many", "curves", "doors", "verbs", "startup", "cluster")
+GROUPS = (
+    *("core", "files", "inference", "many", "curves", "robust", "lasso"),
+    *("doors", "verbs", "startup", "cluster"),
+)
 
 
 def duration(seconds: float) -> str:

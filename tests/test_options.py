@@ -47,3 +47,8 @@ def test_a_summary_says_how_the_fit_is_weighted():
     assert "treat the weights as counts" in survey and "cov=" in survey
     robust = " ".join(fitline.fit_logistic("event ~ x", data, weights="w", cov="HC1").notes)
     assert "weighted by 'w'" in robust and "as counts" not in robust
+
+
+def test_an_options_values_never_replace_a_column():
+    with pytest.raises(fitline.DataError, match="Rename the column"):
+        fitline.fit("y ~ `(weights)`", {"(weights)": [1, 2, 4], "y": [1, 3, 2]}, weights=[1, 1, 2])

@@ -7,7 +7,9 @@ from fitline import forking  # noqa: F401 - it must watch every fork from now on
 from fitline.errors import DataError, FitlineError, FitlineWarning, FormulaError, ModelFileError
 
 if TYPE_CHECKING:
+    from fitline.api.curves import fit_curve
     from fitline.api.fitting import compare, fit, fit_logistic
+    from fitline.api.glm import fit_glm
     from fitline.api.lasso import fit_lasso
     from fitline.api.many import fit_groups, fit_many, fit_rolling
     from fitline.api.robust import fit_quantile, fit_robust
@@ -30,6 +32,8 @@ __all__ = [
     "ModelFileError",
     "compare",
     "fit",
+    "fit_curve",
+    "fit_glm",
     "fit_groups",
     "fit_lasso",
     "fit_logistic",

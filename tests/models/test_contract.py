@@ -32,6 +32,12 @@ MODELS = {
     "known errors": Model("fit", "y ~ x", "--sigma w", {"sigma": "w"}, "weights"),
     "ridge": Model("fit", "y ~ x + g", "--ridge 2", {"ridge": 2}, "intervals robust"),
     "logistic": Model("fit_logistic", "won ~ x + g", "--logistic"),
+    "multinomial": Model("fit_logistic", "grade ~ x + g", "--logistic", refuses="diagnostics"),
+    "Poisson": Model("fit_glm", "count ~ x + g", "--family poisson", {"family": "poisson"}),
+    "gamma": Model("fit_glm", "y ~ x + g", "--family gamma", {"family": "gamma"}),
+    "Poisson with fixed effects": Model(
+        "fit_glm", "count ~ x | g", "--family poisson", {"family": "poisson"}, "intervals diagnostics"
+    ),
     "fixed effects": Model("fit", "y ~ x + z | g", refuses="intervals diagnostics"),
     "instruments": Model("fit", "y ~ g | x ~ z", refuses="diagnostics"),
     "lasso": Model(

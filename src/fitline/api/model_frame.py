@@ -60,8 +60,13 @@ def model_frame(
         source = from_arrays(x, y, options=options.reading)
     own = source.names
     names, rules = _columns_and_rules(per_row, source)
-    if per_row:
-        source = with_columns(source, {key: v for key, v in per_row.items() if not isinstance(v, str)})
+    if arrays := {key: values for key, values in per_row.items() if not isinstance(values, str)}:
+        if taken := [key for key in arrays if key in own]:
+            raise DataError(
+                f"The data has a column named {taken[0]!r}, which is fitline's name for that option's values. "
+                "Rename the column, or give the option its name."
+            )
+        source = with_columns(source, arrays)
 
     if isinstance(x, str):
         set_aside = [name for key, name in names.items() if key != GIVEN and name in own and key not in rules]

@@ -24,7 +24,7 @@ from fitline.moments.fitted_rows import FittedRows
 from fitline.moments.folds import Folds, by_fold, moments_by_fold
 from fitline.moments.merging import merge
 from fitline.moments.reading import rows_at_a_time
-from fitline.moments.rows import Rows, as_floats, prepare
+from fitline.moments.rows import Rows, as_floats, prepare, used_rows
 from fitline.moments.subset import without_fold
 from fitline.moments.summary import Moments, data_changed
 from fitline.options import whole_number
@@ -100,14 +100,17 @@ class _Scorer:
 
     def __call__(self, rows: Rows, complete: Array | None = None, errors: Array | None = None) -> _Errors:
         """`complete` marks the rows that should be scored. `errors` stand in for the fit's own residuals."""
-        result, used = self._result, rows.used()
-        complete = used if complete is None else complete
+        result = self._result
         y = as_floats(rows.variables[-1])
         if self._scale.undoes_transform:
             y = floats_in(rows.batch, result.design.response.columns[0])
             errors = y - self._scale.value(result.linear_predictor(rows))
         elif errors is None:
             errors = result.residuals(rows)
+        # A missing predictor makes its row's error NaN, so without one the predictors need no search.
+        searched = rows.variables if np.isnan(errors).any() else rows.variables[-1:]
+        used = used_rows(searched, rows.multipliers, rows.codes)
+        complete = used if complete is None else complete
         losses, pinball = result.class_losses(rows), result.pinball_losses(errors)
         scored = used & ~np.isnan(np.atleast_2d(errors)[0] if losses is None else losses[0])
         if errors.ndim > 1:  # several predictions have no one error
@@ -165,7 +168,9 @@ def cross_validate(result: Result, rows: FittedRows, count: int | str, seed: int
     design, levels = result.design, [own.fitted_levels_only() for own in trained]
 
     def held_out(rows: Rows, fold: int) -> _Errors:
-        return scorers[fold](prepare(design, rows.batch, levels[fold]) if levels[fold] else rows, rows.used())
+        if not levels[fold]:
+            return scorers[fold](rows)
+        return scorers[fold](prepare(design, rows.batch, levels[fold]), rows.used())
 
     return reduce(_Errors.join, by_fold(rows.reading(), folds, held_out, _Errors.join)).score()
 
