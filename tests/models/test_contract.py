@@ -122,6 +122,7 @@ def test_a_row_with_a_missing_value_is_dropped(model):
         fit(model, gappy, missing="raise")
 
 
+@pytest.mark.filterwarnings("ignore:The dispersion is")  # which weights above 1 do raise
 def test_weights_and_counts_act_as_repeated_rows(model):
     repeated = fit(model, DATA.loc[DATA.index.repeat(DATA.w)].reset_index(drop=True))
     if counted := answer(model, "counts", lambda: fit(model, counts="w")):
