@@ -178,7 +178,8 @@ class Design:
         labelled = [factor.expression.column for factor in plan.factors]
         worked_out = [factor.expression for factor in plan.factors if factor.expression.column is None]
         numeric = [*worked_out, *plan.variables, *([plan.offset] if plan.offset else []), *others]
-        roles: dict[str, Role] = dict.fromkeys((*filter(None, labelled), *self.absorbed_columns), "label")
+        roles: dict[str, Role] = dict.fromkeys(self.absorbed_columns, "key")
+        roles.update(dict.fromkeys(filter(None, labelled), "label"))
         return roles | self._numeric_roles(numeric)
 
     def _numeric_roles(self, expressions: Sequence[Expression]) -> dict[str, Role]:
