@@ -48,7 +48,7 @@ def test_the_later_label_is_modelled_and_named(labels, event):
 
 @pytest.mark.parametrize(
     ("y", "words"),
-    [([0, 1, 2, 1], "two values.*0, 1, 2"), ([0, 0.5, 1, 1], "two values"), ([1] * 4, "both outcomes")],
+    [([0, 0.5, 1, 1], "two values"), ([1] * 4, "both outcomes")],
 )
 def test_other_responses_are_refused(y, words):
     with pytest.raises(FitlineError, match=words):

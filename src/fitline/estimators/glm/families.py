@@ -141,7 +141,8 @@ def _negative_binomial_variance(mu: Real, _: Real, theta: Real) -> Real:
 
 
 def _negative_binomial_deviance(y: Real, mu: Real, _: Real, theta: Real) -> Real:
-    return 2.0 * (y * _log_ratio(y - mu, y, mu) - (y + theta) * _log_ratio(y - mu, y + theta, mu + theta))
+    odds = _log_ratio(theta * (y - mu), y * (mu + theta), mu * (y + theta))
+    return 2.0 * (y * odds - theta * _log_ratio(y - mu, y + theta, mu + theta))
 
 
 def _negative_binomial_loglik(rows: Observed) -> Array:

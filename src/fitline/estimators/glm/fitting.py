@@ -53,8 +53,6 @@ def maximum_likelihood(
     data, method = linear.moments.unrefined(), _Scoring(reading, model, linear)
     safe = Coefficients.of(linear).constant(null.intercept)
     guess = warm_start(reading, linear, model, guess) or guess or method.first_guess() or safe
-    if model.link.has_units:
-        method.unit = linear.root_mean_square(guess.centred) or 1.0
     start, size = Start(guess), 1.0
     if math.isfinite(null.deviance):
         start = Start(guess, guess - safe, null.deviance)
@@ -97,6 +95,24 @@ class _Scoring(WatchedForSeparation):
         self._step, self._is_rough = step, self.rough
         return super().try_out(coef, step)
 
+    def next_coef(self, coef: Coefficients, fit: Solution) -> Coefficients | None:
+        """Steps that shrink along one line are a geometric series, so this goes to its sum (Aitken 1926)."""
+        target = super().next_coef(coef, fit)
+        if target is None or self._step is None or not (self.is_slow and self.model.link.has_units):
+            return target
+        step, size = target - coef, fit.root_mean_square
+        ratio = size(step.centred) / (size(self._step.centred) or math.inf)
+        is_series = 0.5 < ratio < 0.999 and size((step - self._step * ratio).centred) < 0.05 * size(
+            step.centred
+        )
+        return coef - step * (1 / (ratio - 1)) if is_series else target
+
+    def is_negligible(self, step: Coefficients, coef: Coefficients, fit: Solution) -> bool:
+        if self.model.link.has_units:  # the weights turn on the rows whose predictors are smallest
+            size = self.first.root_mean_square(coef.centred)
+            self.unit = max(fit.root_mean_square(coef.centred), 1e-4 * size) or 1.0
+        return super().is_negligible(step, coef, fit)
+
     def finished(self, last: Trial[Solution]) -> Trial[Solution]:
         """The standard errors need the expected information, and the dispersion needs the residuals' digits."""
         is_blurred = math.sqrt(last.fit.scaled_sse) < SMALL_RESIDUAL * last.fit.raw_lengths[-1]
@@ -111,12 +127,11 @@ class _Scoring(WatchedForSeparation):
 
 def _typical_mean(model: Model, data: Moments) -> float:
     """The response's mean, or if the link cannot give that, something that it can."""
-    mean, most = data.response_mean, float(data.ranges()[1, -1])
-    if most <= model.link.means[0]:
-        raise DataError(
-            f"{data.design.response.text!r} is never above 0, as the {model.link.name} link needs."
-        )
-    return mean if mean > model.link.means[0] else most
+    for mean in (data.response_mean, data.ranges()[1, -1]):
+        with np.errstate(all="ignore"):
+            if np.isfinite(model.link.function(np.float64(mean))):
+                return float(mean)
+    raise DataError(f"{data.design.response.text!r} is never above 0, as the {model.link.name} link needs.")
 
 
 def null_model(reading: Reading, data: Moments, model: Model) -> Null:
@@ -124,8 +139,7 @@ def null_model(reading: Reading, data: Moments, model: Model) -> Null:
     method, plan = _InterceptAlone(reading, model, data.tally.n_dropped > 0), data.design.plan
     if not plan.intercept:
         return Null(0.0, float(method.sums(0.0)[0]))
-    with np.errstate(all="ignore"):
-        guess = float(model.link.function(np.float64(_typical_mean(model, data))))
+    guess = float(model.link.function(_typical_mean(model, data)))
     if plan.offset is None:  # the mean is then the response's
         return Null(guess, max(method.deviance(guess), 0.0))
     least, most = method.offset_range()

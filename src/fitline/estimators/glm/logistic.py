@@ -17,7 +17,7 @@ from fitline.estimators.glm.families import BERNOULLI, BINOMIAL, LOGIT
 from fitline.estimators.glm.fitting import Converged, Null, maximum_likelihood, null_model
 from fitline.estimators.glm.irls import Start, irls
 from fitline.estimators.glm.model import Model
-from fitline.estimators.glm.outcomes import summarise_outcomes
+from fitline.estimators.glm.outcomes import ManyClasses, summarise_outcomes
 from fitline.estimators.glm.penalties import MOST_FIRTH_STEPS, Firth, Ridge
 from fitline.estimators.glm.result import GlmResult
 from fitline.estimators.glm.steps import Coefficients, WeightedLeastSquares
@@ -49,7 +49,17 @@ LEAST_UNEXPLAINED = 0.2
 def logistic(source: Source, design: Design, options: FitOptions) -> Result:
     """Three classes or more get a multinomial fit."""
     ridge = asked_penalty(options)
-    return fit_logistic(source, design, ridge, options.firth, positive=options.positive)
+    try:
+        return fit_logistic(source, design, ridge, options.firth, positive=options.positive)
+    except ManyClasses as error:
+        if options.firth or design.plan.offset is not None:
+            raise DataError(
+                f"{error} A multinomial fit takes no offset or firth=True; it does take ridge=."
+            ) from None
+        design = error.design
+    from fitline.estimators.multinomial.result import multinomial
+
+    return multinomial(source, design, ridge)
 
 
 def fit_logistic(

@@ -120,13 +120,16 @@ def _working_formula(
         information = np.maximum(information, floor * abs(score))
         # Past a limit, a row's deviance goes on rising along its tangent.
         loss = deviance(y, mu, complement, parameter) + np.maximum(0.0, 2.0 * score * (eta - unlimited))
+        response = fitted + score / information
+        if has_units:  # which lets the weights overflow or vanish
+            loss = loss + 0.0 * response + 0.0 * information
         if has_edges:
             loss = np.where((mu > least) & (variance(mu, complement, parameter) > 0.0), loss, np.nan)
         is_used = (weight * count > 0.0) & (y == y) & (fitted == fitted)
         loss = np.where(is_used, weight * count * loss, 0.0)
         return (
             np.where(is_used, weight * information, 0.0),
-            np.where(is_used, fitted + score / information, y),
+            np.where(is_used, response, y),
             loss,
         )
 

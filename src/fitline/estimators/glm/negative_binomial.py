@@ -11,7 +11,7 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.estimators.glm.families import POISSON, Observed
-from fitline.estimators.glm.fitting import Converged, Null, maximum_likelihood, null_model
+from fitline.estimators.glm.fitting import Converged, maximum_likelihood, null_model
 from fitline.estimators.glm.irls import MOST_STEPS, TOLERANCE, NotConverged
 from fitline.estimators.glm.model import Model, offsets
 from fitline.estimators.glm.steps import Coefficients
@@ -31,8 +31,7 @@ POISSON_LIKE = 1e6
 def with_theta(reading: Reading, linear: Solution, model: Model) -> tuple[Converged, float]:
     """The fit, and the standard error of its θ."""
     data, poisson = linear.moments.unrefined(), replace(model, family=POISSON)
-    null = null_model(reading, data, poisson)
-    fit = maximum_likelihood(reading, linear, poisson, null)
+    fit = maximum_likelihood(reading, linear, poisson, null_model(reading, data, poisson))
     # The first of these is the score for 1/θ at 0. With the second it gives the method of moments' estimate.
     excess, squares = _summed(reading, fit, lambda y, mu: [(y - mu) ** 2 - y, mu**2])
     # One row that the Poisson fit bends to meet can hide the excess, so a search is made even without any.
@@ -42,7 +41,7 @@ def with_theta(reading: Reading, linear: Solution, model: Model) -> tuple[Conver
             raise _no_theta(data.design.response.text)
         model = replace(model, family=replace(model.family, parameter=theta))
         earlier = Coefficients.of(fit.solution)
-        fit = maximum_likelihood(reading, linear, model, Null(null.intercept, math.inf), earlier)
+        fit = maximum_likelihood(reading, linear, model, null_model(reading, data, model), earlier)
         score, curvature = _summed(reading, fit, _derivatives(theta))
         # Newton's step in log θ.
         bend = theta * curvature + score
@@ -53,8 +52,7 @@ def with_theta(reading: Reading, linear: Solution, model: Model) -> tuple[Conver
                 and _summed(reading, fit, _saturated_gain(model))[0] - fit.deviance / 2 <= poisson_loglik
             ):
                 raise _no_theta(data.design.response.text)
-            null_deviance = null_model(reading, data, model).deviance
-            return replace(fit, null_deviance=null_deviance), math.sqrt(-1 / curvature)
+            return fit, math.sqrt(-1 / curvature)
         theta *= math.exp(step)
     raise NotConverged(
         'The estimate of θ did not converge. Give one as theta=, or use family="quasipoisson".'

@@ -26,6 +26,10 @@ MOST_CLASSES = 100
 USUAL_CODINGS = ({0, 1}, {1, 2}, {-1, 1})
 
 
+class _NotBinary(Exception):
+    """Ends a pass at the first response that is neither 0 nor 1."""
+
+
 class ManyClasses(DataError):
     """The response has three values or more. `design` lists them."""
 
@@ -41,9 +45,10 @@ def summarise_outcomes(source: Source, design: Design, positive: Any = None, *, 
         positive is not None or design.kind_of.get(response.column or "") == "text"
     ):
         design = with_classes(source, design, positive)
-    moments, is_binary = _summarise(source, design)
-    if not is_binary and design.trials is None:
-        moments, _ = _summarise(source, with_classes(source, design))
+    try:
+        moments = Reading.of(source, design).fold(_summarise, merge)
+    except _NotBinary:
+        moments = Reading.of(source, with_classes(source, design)).fold(summarise, merge)
     least_squares.refuse_unusable(moments)
     least, most = moments.ranges()[:, -1]
     if least == most and least in (0, 1):
@@ -53,17 +58,12 @@ def summarise_outcomes(source: Source, design: Design, positive: Any = None, *, 
     return Solution(moments) if penalised else least_squares.solve(moments, source)
 
 
-def _summarise(source: Source, design: Design) -> tuple[Moments, bool]:
-    def look(rows: Rows) -> tuple[Moments, bool]:
-        response = rows.variables[-1]
-        y = (
-            response.values
-            if response.missing is None and not response.ticks_per_day
-            else as_floats(response)
-        )
-        return summarise(rows), y.dtype == bool or not ((y != 0) & (y != 1) & (y == y)).any()
-
-    return Reading.of(source, design).fold(look, lambda a, b: (merge(a[0], b[0]), a[1] and b[1]))
+def _summarise(rows: Rows) -> Moments:
+    if rows.trials is None and rows.variables[-1].values.dtype != bool:
+        y = as_floats(rows.variables[-1])
+        if ((y != 0) & (y != 1) & (y == y)).any():
+            raise _NotBinary
+    return summarise(rows)
 
 
 def _with_trials(source: Source, design: Design, positive: Any) -> Design:
@@ -151,5 +151,5 @@ def _not_two(design: Design, classes: list[Level], positive: Any, is_numeric: bo
     if len(classes) > MOST_CLASSES or (is_numeric and any(float(level) % 1 for level in classes)):
         return DataError(problem)
     error = ManyClasses(problem)
-    error.design = replace(design, classes=tuple(classes))  # type: ignore[arg-type]
+    error.design = replace(design, classes=tuple(classes))
     return error

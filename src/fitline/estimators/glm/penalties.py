@@ -77,9 +77,10 @@ class Firth(WeightedLeastSquares):
             log_odds, variance = project(rows)
             plain, deviance = reweight(rows, log_odds)
             assert plain.weights is not None
-            values = log_odds, variance, plain.weights, plain.variables[-1].values, offsets(rows)
+            trials = 1.0 if rows.trials is None else np.maximum(rows.trials, 1.0)  # each has its own leverage
+            values = log_odds, variance, plain.weights / trials, plain.variables[-1].values, offsets(rows)
             weights, response, _ = _FIRTH_ADJUSTED(values, 0.0)
-            return plain.reweighted(weights, response), deviance, None
+            return plain.reweighted(weights * trials, response), deviance, None
 
         trial, _ = self.one_pass(coef, work)
         if trial is None:

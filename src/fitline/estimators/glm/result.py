@@ -207,7 +207,7 @@ class GlmResult(SolvedResult):
         if (
             loglik is None
             or (family.is_count and not self.is_whole)
-            or (family.has_dispersion and not deviance)
+            or (family.has_dispersion and (self.solution.is_exact or not deviance))
         ):
             return math.nan
 
@@ -325,6 +325,14 @@ class GlmResult(SolvedResult):
         return Labels(mean, predictor, f"fitted {predictor}", ratio, multiplied)
 
     @property
+    def is_exact(self) -> bool:
+        return self.converged.model.family.has_dispersion and self.df_resid > 0 and self.solution.is_exact
+
+    @property
+    def shown_coef(self) -> Array:
+        return np.where(self.solution.zero_but_for_rounding & self.is_exact, 0.0, self.coef)
+
+    @property
     def unlisted_terms(self) -> list[str]:
         offset = self.design.plan.offset
         return [] if offset is None else [offset.text]
@@ -373,6 +381,8 @@ class GlmResult(SolvedResult):
         yield from super().own_notes()
         if family.has_dispersion and not self.df_resid:
             yield "There are as many terms as rows, so the dispersion and the standard errors are NaN."
+        if self.is_exact:
+            yield "The fit is exact, so its tests and intervals say nothing."
         if family.is_count and not self.is_whole:
             yield "Some responses are not whole numbers, so there is no likelihood and no AIC."
         if (weights := self.design.weights) is not None:

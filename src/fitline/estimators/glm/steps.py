@@ -75,7 +75,9 @@ class WeightedLeastSquares:
         unit: float = 1.0,
     ) -> None:
         self.reading, self.reweight, self.first, self.unit = reading, reweight, first, unit
-        self.rank, self._n_passes, self._can_be_rough = first.rank, 0, first.can_be_rough
+        self.rank, self._n_passes = first.rank, 0
+        # Rounding in the sums would make a collinear column look independent.
+        self._can_be_rough = first.can_be_rough and first.rank == len(first.selection.names)
         self._refinement, self.frame = None, first.moments  # whose centring and scaling the sums take
         if refinement and len(refinement.targets) > 1:  # the last is the response, which each step replaces
             self._refinement = Refinement(refinement.targets[:-1], refinement.combinations[:, :-1])

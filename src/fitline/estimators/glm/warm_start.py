@@ -56,7 +56,11 @@ def warm_start(
 
     coef = guess.centred[0, 0, :-1]
     weight, *score = score_at(coef)
-    gradient, inverse = directions @ score, np.eye(len(coef)) * (data.scaled_total_weight / weight)
+    centring = np.eye(len(coef))
+    if model.is_canonical and model.link == LOG:
+        # The weights are then the means, under which each column averages what it does under the responses.
+        centring[0, 1:] = -linear.effects[1:] / (data.response_mean * math.sqrt(data.scaled_total_weight))
+    gradient, inverse = directions @ score, centring @ centring.T * (data.scaled_total_weight / weight)
     best, sizes = None, [math.inf]
     for count in range(MOST_PASSES):
         step = inverse @ gradient
