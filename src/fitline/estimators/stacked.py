@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
+from fitline.errors import FitlineError
 from fitline.estimators.covariance import Covariance
 from fitline.estimators.orthonormal import Orthonormal
 from fitline.estimators.result import Labels, Result, Statistic, read_only
@@ -20,7 +21,7 @@ from fitline.kernels.vector import Array
 from fitline.moments.design import Design
 from fitline.moments.levels import listed
 from fitline.moments.projection import Projection
-from fitline.moments.reading import rows_at_a_time
+from fitline.moments.reading import Reading, rows_at_a_time
 from fitline.moments.rows import Rows
 from fitline.moments.saved import moments_document, read_moments
 from fitline.moments.solution import Solution
@@ -242,6 +243,13 @@ class StackedScores(Scores):
         scores = np.atleast_2d(self._factors(rows))[:, None] * self._basis.columns(rows)
         return self._bread @ scores.reshape(len(self._bread), rows.n_rows), np.ones(rows.n_rows)
 
+    def meat(self, reading: Reading, power: int) -> tuple[Array, int]:
+        if power and self._leverage is None:
+            raise FitlineError(
+                'HC2 and HC3 need one leverage for each row, which this fit lacks. Use cov="HC1".'
+            )
+        return super().meat(reading, power)
+
     def leverage(self, rows: Rows) -> Array:
         return np.zeros(rows.n_rows) if self._leverage is None else self._leverage(rows)
 
@@ -323,7 +331,9 @@ class Part(Result):
 
     def gradient(self, rows: Rows) -> Array:
         basis = self.whole.basis
-        return (self.slopes(rows)[:, None] * basis.unit * basis.columns(rows)).reshape(-1, rows.n_rows)
+        return (self.slopes(rows)[:, None] * basis.unit * basis.columns(rows)).reshape(
+            self.whole.estimates.parameters.size, rows.n_rows
+        )
 
     def not_estimable(self, rows: Rows) -> Array | None:
         return self.whole.not_estimable(rows)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from fitline.kernels.grams import grams
 from fitline.kernels.vector import Array
 
 
@@ -35,11 +36,11 @@ def information(x: Array, probabilities: Array, weights: Array | None) -> Array:
     The blocks of a row of the whole matrix sum to zero, which gives the diagonal ones with no cancellation.
     """
     count, rank = len(probabilities), len(x)
-    scaled = probabilities if weights is None else probabilities * np.sqrt(weights)
-    stacked = (scaled[:, None] * x).reshape(count * rank, x.shape[1])
-    matrix = np.zeros((count * rank, count * rank))
-    for end in range(rank, count * rank, rank):
-        matrix[end:, end - rank : end] = stacked[end:] @ stacked[end - rank : end].T
-    blocks = -(matrix + matrix.T).reshape(count, rank, count, rank)
+    first, second = np.triu_indices(count, 1)
+    products = probabilities[first] * probabilities[second]
+    blocks = np.zeros((count, rank, count, rank))
+    blocks[first, :, second] = blocks[second, :, first] = -grams(
+        x, products if weights is None else products * weights
+    )
     blocks[range(count), :, range(count)] = -blocks.sum(axis=2)
-    return blocks.reshape(matrix.shape)[rank:, rank:]
+    return blocks.reshape(count * rank, -1)[rank:, rank:]

@@ -43,6 +43,7 @@ class Sums(NamedTuple):
     information: Array
 
     @staticmethod
+    @np.errstate(all="ignore")  # a step to sums that overflow is halved
     def of(piece: Piece, parameters: Array) -> Sums:
         losses, probabilities, residuals = losses_and_residuals(with_baseline(parameters) @ piece.x, piece.y)
         matrix = information(piece.x, probabilities, piece.weights)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.estimators.blas import single_threaded_blas
-from fitline.estimators.held_rows import HeldRows, gather
+from fitline.estimators.held_rows import FARTHEST, HeldRows, gather
 from fitline.estimators.orthonormal import FirstLook
 from fitline.estimators.robust.losses import BISQUARE, HALF_BREAKDOWN, HUBER, Loss, mad_scale
 from fitline.estimators.robust.search import s_estimate
@@ -52,6 +52,8 @@ def robust_fit(
         )
     gathered = gather(source, look, solution, "A robust fit")
     rows, basis = gathered.rows, gathered.basis
+    if not solution.moments.has_same_rows(look.data):  # some rows are wild
+        np.clip(rows.x, -FARTHEST, FARTHEST, out=rows.x)
     if gathered.weights is not None:
         for values in (rows.x, rows.y):
             values *= np.sqrt(gathered.weights)

@@ -6,10 +6,11 @@ import math
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from fitline.errors import Unsupported
 from fitline.estimators.distributions import critical_t
 from fitline.estimators.linear import LinearResult
 from fitline.estimators.notes import weighting_notes
@@ -71,6 +72,12 @@ class RobustResult(StackedResult):
 
     def is_set_aside(self, rows: Rows) -> Array:
         return is_far(self._in_scales(rows))
+
+    def influence(self) -> NoReturn:
+        raise Unsupported(
+            f"Leverages and checks of the residuals are for least squares. A {self.kind} fit has set_aside and "
+            "robustness_weights() instead."
+        )
 
     def least_squares(self) -> Result:
         return LinearResult(Solution(self.data), named=self.named)
