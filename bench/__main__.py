@@ -1,4 +1,7 @@
-"""Run the benchmarks: `python -m bench [TEXT ...]` runs the jobs whose group or name holds any of the texts."""
+"""Run the benchmarks: `python -m bench [TEXT ...]` runs the jobs whose group or name holds any of the texts.
+
+The text "headlines" runs the jobs of the chart in docs/performance.md.
+"""
 
 from __future__ import annotations
 
@@ -7,10 +10,11 @@ import logging
 import os
 import sys
 
+from bench import chart
 from bench.harness import Result, run
 
 GROUPS = (
-    *("core", "files", "inference", "many", "curves", "robust", "lasso"),
+    *("core", "files", "inference", "many", "glm", "curves", "robust", "lasso"),
     *("doors", "verbs", "startup", "cluster"),
 )
 
@@ -34,7 +38,7 @@ def main(texts: list[str]) -> int:
     # Timings in this process are of a warm library; the start-up jobs cover the cold one.
     os.environ["FITLINE_JIT"] = "always"
     logging.disable(logging.INFO)  # one peer turns on the chatter of another, which slows it
-    failed = False
+    failed, results = False, {}
     print("| job | fitline | fastest peer | its time | ratio | goal | MB |\n|---|--:|---|--:|--:|--:|--:|")
     for group in GROUPS:
         module = importlib.import_module(f"bench.{group}")
@@ -44,13 +48,16 @@ def main(texts: list[str]) -> int:
                 goal = f"under {limit} s" + ("" if seconds < limit else " (missed)")
                 print(f"| {name} | {duration(seconds)} | none | | | {goal} | |", flush=True)
         for job in module.JOBS:
-            if texts and not any(text == group or text in job.name for text in texts):
+            is_headline = "headlines" in texts and job.name in chart.HEADLINES
+            if texts and not (is_headline or any(text == group or text in job.name for text in texts)):
                 continue
-            result = run(job)
+            result = results[job.name] = run(job)
             print("|", " | ".join(cells(result)), "|", flush=True)
             if result.disagreeing:
                 failed = True
                 print(f"The answers of {', '.join(result.disagreeing)} differ from ours.", file=sys.stderr)
+    if results.keys() >= chart.HEADLINES.keys():
+        chart.draw(results)
     return int(failed)
 
 

@@ -23,6 +23,7 @@ from fitline.cli.flags import (
     refuse_others,
     refuse_shared_paths,
     switch,
+    with_headings,
 )
 from fitline.cli.side_by_side import KEEP
 from fitline.options import MANY_FITS, OPTIONS, options_of
@@ -60,7 +61,22 @@ ONE_FIT = Flags(
 )
 
 
-@click.command(short_help="Fit a model to a table, and print it.")
+HEADINGS = {
+    "logistic": "Other models than least squares (also --family and --quantile)",
+    "degree": "Terms, rows and errors",
+    "family": "Counts, rates and classes",
+    "method": "Robust and quantile fits",
+    "penalty": "The lasso",
+    "start": "Curves",
+    "by": "Many fits",
+    "update": "Saving and reporting one fit",
+    "anova": "More to print for one fit",
+    "x": "Typed values, and the output",
+    "sheet": "Reading the file",
+}
+
+
+@click.command(cls=with_headings(HEADINGS), short_help="Fit a model to a table, and print it.")
 @click.argument("arguments", metavar="FILE... [FORMULA...]", nargs=-1)
 @JSON
 @click.option("--plot", metavar="P.png", help="Draw the fit, as PNG, SVG or PDF.")

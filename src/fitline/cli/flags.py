@@ -31,6 +31,23 @@ class Flags:
         return {name: values[name] for name in self._options if values.get(name) not in (None, ())}
 
 
+def with_headings(headings: dict[str, str]) -> type[click.Command]:
+    """A command whose help starts a new section at each of these flags."""
+
+    class Sectioned(click.Command):
+        def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+            sections: list[tuple[str, list[tuple[str, str]]]] = [("Options", [])]
+            for flag in self.get_params(context):
+                if flag.name in headings:
+                    sections.append((headings[flag.name], []))
+                sections[-1][1].extend(filter(None, [flag.get_help_record(context)]))
+            for heading, records in sections:
+                with formatter.section(heading):
+                    formatter.write_dl(records)
+
+    return Sectioned
+
+
 def option(help: str, metavar: str | None = None, type: Any = None, **settings: Any) -> dict[str, Any]:
     return {"help": help, "metavar": metavar, "type": type, **settings}
 
@@ -126,7 +143,8 @@ def flags_for(options: dict[str, Option[Any]]) -> Flags:
     for name, own in options.items():
         if own.columns:
             again = " Repeat it for more." if own.columns > 1 else ""
-            flags[name] = option(own.help + again, "COL", multiple=own.columns > 1)
+            kind = number_or_text if name == "sigma" else str  # one number may stand for every row's
+            flags[name] = option(own.help + again, "COL", kind, multiple=own.columns > 1)
         elif own.metavar.endswith("..."):
             each = own.metavar.removesuffix("...")
             flags[name] = option(

@@ -70,7 +70,7 @@ def opened_with_formulas(
             raise FormulaError("The file comes first, and then the formula.")
         raise click.UsageError("Give a FILE to fit, or the values themselves, as in --x 1,2,3 --y 2,4,5.")
     named = [value for name, value in EVERY_OPTION.given(flags).items() if OPTIONS[name].columns]
-    set_aside = [name for value in named for name in ([value] if isinstance(value, str) else value)]
+    set_aside = [name for value in named for name in (value if isinstance(value, tuple) else [str(value)])]
     mentioned = [name for formula in formulas[-1:] for name in parse(formula).mentioned]
     with opened(files, [*mentioned, *set_aside], flags) as source:
         yield source, formulas or [_obvious_formula(source, set_aside)]
