@@ -73,7 +73,7 @@ def test_dates_go_on_a_date_axis():
 
 def test_a_line_for_each_level():
     ax = fitline.fit("mpg ~ wt * C(cyl)", MTCARS).plot()
-    assert legend(ax)[:3] == ["cyl = 4", "cyl = 6", "cyl = 8"]
+    assert legend(ax)[:3] == ["cyl = 4 (slope -5.647)", "cyl = 6 (slope -2.78)", "cyl = 8 (slope -2.192)"]
     for layer, (line, (_, own)) in enumerate(zip(ax.lines, MTCARS.groupby("cyl"), strict=True)):
         assert_allclose(line.get_ydata(), np.polyval(np.polyfit(own.wt, own.mpg, 1), line.get_xdata()))
         assert set(points(ax, layer)[:, 0]) == set(own.wt)
@@ -82,7 +82,7 @@ def test_a_line_for_each_level():
 
 
 def test_added_variable_panels():
-    axes = fitline.fit("mpg ~ wt + hp", MTCARS.assign(wt=MTCARS.wt * 1e90)).plot()
+    axes = fitline.fit("mpg ~ wt + hp", MTCARS.assign(wt=MTCARS.wt * 1e90)).plot(kind="added-variable")
     for ax, own, other, unit in zip(axes, ("wt", "hp"), ("hp", "wt"), (1e90, 1), strict=True):
         for column, values in zip((own, "mpg"), (points(ax) / [unit, 1]).T, strict=True):
             left = MTCARS[column] - np.polyval(np.polyfit(MTCARS[other], MTCARS[column], 1), MTCARS[other])
@@ -92,7 +92,7 @@ def test_added_variable_panels():
 def test_a_logistic_curve():
     x, y = fitline.fit_logistic("am ~ wt", MTCARS).plot().lines[1].get_data()
     assert_allclose(y, 1 / (1 + np.exp(4.023970 * x - 12.040370)), rtol=1e-5)  # R's glm
-    assert fitline.fit_logistic("am ~ wt + hp", MTCARS).plot().get_xlabel() == "fitted log odds"
+    assert fitline.fit_logistic("am ~ wt + hp", MTCARS).plot(kind="fitted").get_xlabel() == "fitted log odds"
 
 
 def test_many_rows_take_little_memory_and_keep_their_outlier():
@@ -128,6 +128,10 @@ def test_bad_plots_are_refused():
         ({"both": True}, "one predictor"),
         ({"ax": MTCARS}, "axes"),
         ({"level": 95}, "level"),
+        ({"terms": "weight"}, "weight"),
+        ({"kind": "violin"}, "added-variable"),
+        ({"colors": ["red", "reddish"]}, "reddish"),
+        ({"kind": "coefficients", "log_x": True}, "log_x= does not apply"),
     ):
         with pytest.raises(FitlineError, match=cause):
             several.plot(**options)
@@ -165,7 +169,7 @@ def test_logistic_leverage():
 def test_saving_keeps_names_as_text(tmp_path):
     data = {"a_$b$": [1, 2, 4, 5], r"$\oops$": [1, 3, 2, 6], "_g": ["$a^$", "b", "$a^$", "b"]}
     ax = fitline.fit(r"`$\oops$` ~ `a_$b$` + _g", data).plot()
-    assert "_g = $a^$" in legend(ax)
+    assert legend(ax)[0].startswith("_g = $a^$ (")
     for name, start in (("p.png", b"\x89PNG"), ("p.SVG", b"<?xml"), ("p.pdf", b"%PDF")):
         save_figure(ax, tmp_path / name)
         assert (tmp_path / name).read_bytes().startswith(start)

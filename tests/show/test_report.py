@@ -1,5 +1,4 @@
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
@@ -11,22 +10,6 @@ from fitline import FitlineError
 
 X, Y = "</script><script>window.ran=1</script>", "a_$b$"
 CARS, MTCARS = table("cars_deming"), table("mtcars_deming")
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("the report's browser tests need chromium on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
 
 
 @pytest.fixture(scope="module")
@@ -34,19 +17,6 @@ def cars_report(tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "cars.html"
     fitline.fit(f"`{Y}` ~ `{X}`", {X: CARS.speed, Y: CARS.dist}).report(path)
     return path
-
-
-@pytest.fixture
-def visit(browser):
-    page, trouble = browser.new_page(), []
-    page.on("pageerror", trouble.append)
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on(
-        "request", lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request.url)
-    )
-    yield lambda path: page.goto(path.as_uri()) and page
-    page.close()
-    assert not trouble
 
 
 def shown(page, *ids):
@@ -83,9 +53,8 @@ def test_typing_an_x_predicts(visit, cars_report):
     page = visit(cars_report)
     page.fill("#at", "4")
     # R: predict(lm(dist ~ speed, cars), data.frame(speed = 4), interval = "prediction")
-    assert page.inner_text("#prediction").endswith(
-        "= -1.849. The 95% interval for a new observation is -34.5 to 30.8."
-    )
+    first, _, last = page.inner_text("#prediction").splitlines()
+    assert (first, last) == (f"{Y} = -1.849.", "The 95% interval for a new observation is -34.5 to 30.8.")
     page.fill("#at", "40")
     assert "outside the data" in page.inner_text("#prediction")
 
@@ -99,11 +68,61 @@ def test_a_date_can_be_typed(visit, tmp_path):
     assert "no data points" in page.inner_text("#contents")
 
 
+def test_after_back_the_answers_match_the_inputs(visit, cars_report, tmp_path):
+    (other := tmp_path / "other.html").write_text("<p>Elsewhere")
+    page = visit(cars_report)
+    page.fill("#at", "4")
+    page.fill("#slope", "0")
+    page.goto(other.as_uri())
+    page.go_back()
+    page.wait_for_timeout(100)
+    assert page.input_value("#at") == "4" and "= -1.849." in page.inner_text("#prediction")
+    slope = float(page.input_value("#slope")) * CARS.dist.std() / CARS.speed.std()
+    assert f"+ {slope:.4g} " in page.inner_text("#line")
+
+
+def test_handles_sit_on_the_line_and_dates_have_round_ticks(visit, tmp_path):
+    days = np.r_[np.arange(999) % 30, 2000]
+    data = {"day": np.datetime64("2020-01-01") + days, "y": days + np.arange(1000) % 3}
+    fitline.fit("y ~ day", data).detach().report(tmp_path / "r.html")
+    page = visit(tmp_path / "r.html")
+    assert {"2020", "2022", "2024"} <= set(page.locator("#chart text").all_text_contents())
+    for slope in ("1", "2", "-2"):
+        page.fill("#slope", slope)
+        x1, y1, x2, y2 = (float(page.get_attribute(".own", name)) for name in ("x1", "y1", "x2", "y2"))
+        for handle in page.locator(".handle").all():
+            x, y = float(handle.get_attribute("cx")), float(handle.get_attribute("cy"))
+            assert y == pytest.approx(y1 + (y2 - y1) * (x - x1) / (x2 - x1)) and 0 < y < 330
+
+
+def test_names_in_other_scripts_are_written_by_the_browser_and_in_order(visit, tmp_path):
+    fitline.fit("גובה ~ משקל", {"משקל": CARS.speed, "גובה": CARS.dist}).detach().report(tmp_path / "r.html")
+    page = visit(tmp_path / "r.html")
+    assert "\u200eמשקל\u200e" in page.locator("#plot svg text").all_text_contents()
+    lefts = page.evaluate("""() => [...document.querySelector("h1").childNodes].flatMap((node) => {
+        const text = node.firstChild ?? node, range = document.createRange();
+        return [...text.data.matchAll(/[^ \u200e]+/g)].map((word) => {
+            range.setStart(text, word.index);
+            range.setEnd(text, word.index + word[0].length);
+            return range.getBoundingClientRect().left;
+        });
+    })""")
+    assert len(lefts) == 6 and lefts == sorted(lefts)
+
+
 def test_it_fits_a_phone_and_a_page(visit, cars_report):
     page = visit(cars_report)
     page.set_viewport_size({"width": 340, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 340
+    table = page.locator("#coefficients .scroll.wide")
+    table.evaluate("table => table.scrollLeft = 200")
+    assert table.locator("tbody th").first.bounding_box()["x"] == table.bounding_box()["x"]
     page.emulate_media(media="print")
+    assert page.evaluate("""[...document.querySelectorAll("td")].every((cell) => {
+        const range = document.createRange();
+        range.selectNodeContents(cell);
+        return range.getClientRects().length < 2;
+    })""")
     assert page.is_hidden("#explorer") and page.is_visible("#steps")
 
 
@@ -115,7 +134,7 @@ def test_it_fits_a_phone_and_a_page(visit, cars_report):
             lambda: fitline.fit("mpg ~ wt + hp", MTCARS, ridge=1),
             "The checks: A check of the residuals does not",
         ),
-        (lambda: fitline.fit("mpg ~ wt + hp", MTCARS).detach(), "with the others held fixed"),
+        (lambda: fitline.fit("mpg ~ wt + hp", MTCARS).detach(), "With the others held fixed"),
         (lambda: fitline.fit([1, 2, 3], [5, 5, 5]), "y is the same whatever"),
     ],
 )

@@ -10,7 +10,7 @@ import numpy as np
 from fitline.errors import DataError
 from fitline.estimators.distributions import critical_t
 from fitline.kernels.vector import Array
-from fitline.show.figures import BLUE, COLOURS, GREY, label, legend, new_axes, short, show_dates
+from fitline.show.figures import BLUE, COLOURS, GREY, label, legend, name_ticks, new_axes, short, show_dates
 from fitline.show.scatter import key
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def _by_name(table: pl.DataFrame, keys: list[str], estimates: dict[str, tuple[Ar
         if ax.dataLim.x0 < 0 < ax.dataLim.x1:
             ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
         is_first = panel % columns == 0
-        ax.set_yticks(places, names if is_first else [""] * len(names), parse_math=False)
+        name_ticks(ax.yaxis, places, names if is_first else [""] * len(names))
         ax.set_ylim(table.height - 0.5, -0.5)
         ax.grid(axis="y", color="#eeeeee")
         ax.set_axisbelow(True)

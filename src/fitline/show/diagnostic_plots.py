@@ -11,9 +11,9 @@ from fitline.estimators.result import Result
 from fitline.inference.diagnostics import PinnedRows
 from fitline.moments.fitted_rows import FittedRows
 from fitline.show.figures import BLUE, GREY, INK, VERMILION, axes_for, label, legend, short, show_dates
-from fitline.show.plot_data.binned_scatter import Cloud, Points
+from fitline.show.plot_data.binned_scatter import BinnedScatter, Points
 from fitline.show.plot_data.residuals import NamedRow, normal_quantiles, residual_plot_data, trend
-from fitline.show.scatter import draw_cloud, draw_points
+from fitline.show.scatter import draw_points, draw_scatter
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -36,7 +36,7 @@ def plot_diagnostics(fit: Result, rows: FittedRows, given: Any = None) -> NDArra
     ]
     for index, panel in enumerate((0, 2, 3)):
         ax, scatter = axes[panel], data.scatters[index]
-        draw_cloud(ax, scatter)
+        draw_scatter(ax, scatter)
         if index != 1:
             ax.axhline(0, color=GREY, linewidth=0.8, linestyle=":")
         if index != 2:
@@ -55,7 +55,7 @@ def plot_diagnostics(fit: Result, rows: FittedRows, given: Any = None) -> NDArra
     return axes
 
 
-def _draw_quantiles(ax: Axes, scatter: Cloud, is_half: bool) -> None:
+def _draw_quantiles(ax: Axes, scatter: BinnedScatter, is_half: bool) -> None:
     x, y = normal_quantiles(scatter, half=is_half)
     points = Points(x, y, np.ones(len(x)), np.zeros(len(x)))
     draw_points(ax, points, points)
@@ -93,7 +93,7 @@ def _draw_cooks(ax: Axes, rank: int) -> list[tuple[Artist, str]]:
     return entries
 
 
-def _name_rows(ax: Axes, named: list[NamedRow], index: int, scatter: Cloud) -> None:
+def _name_rows(ax: Axes, named: list[NamedRow], index: int, scatter: BinnedScatter) -> None:
     spans, taken = scatter.most - scatter.least, []  # type: ignore[var-annotated]
     for row in named:
         place = np.array(row.places[index])

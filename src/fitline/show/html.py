@@ -2,26 +2,45 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from fitline.estimators.result import Result
 from fitline.show import summary
+from fitline.show.lettering import in_place
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+    from markupsafe import Markup
+
+_BREAKABLE = re.compile(r"(-?[\d.]{1,30}(?:e[-+]\d+|(?:-\d+){1,2})|-\d[\d.]{0,30})")
 
 
 @cache
 def _environment() -> Environment:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
-    return Environment(
+    environment = Environment(
         loader=PackageLoader("fitline.show"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=lambda value: in_place(value) if type(value) is str else value,
+    )
+    environment.filters["unbroken"] = _unbroken
+    return environment
+
+
+def _unbroken(text: str) -> Markup:
+    """Escaped, with each number that a line could break in kept whole."""
+    from markupsafe import Markup, escape
+
+    pieces = _BREAKABLE.split(in_place(text))
+    whole = Markup('<span style="white-space: nowrap">{}</span>')
+    return Markup().join(
+        whole.format(piece) if place % 2 else escape(piece) for place, piece in enumerate(pieces)
     )
 
 

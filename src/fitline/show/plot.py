@@ -1,107 +1,202 @@
-"""Which picture suits a fit, and the pictures for several predictors."""
+"""Which picture suits a fit, and its panels."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import textwrap
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.estimators.result import Result
+from fitline.formula import Term
 from fitline.line.straight import require_line
 from fitline.moments.fitted_rows import FittedRows
-from fitline.show.curve_plot import CurvePlot, draw_residuals, draw_shares
-from fitline.show.figures import BLUE, axes_for, label, legend, short
-from fitline.show.path_plot import plot_path
-from fitline.show.plot_data.binned_scatter import Cloud
+from fitline.show import figures, path_plot, term_plots
+from fitline.show.curve_plot import CurvePlot, draw_residuals
 from fitline.show.plot_data.curves import (
     CURVE_POINTS,
-    Curves,
+    MOST_PANELS,
+    chosen_predictors,
+    effect_curves,
+    whole_curves,
+)
+from fitline.show.plot_data.observed import (
+    Observed,
     added_variables,
     against_fitted,
     has_added_variables,
+    observed,
 )
+from fitline.show.plot_data.predictors import Predictor, Survey, survey_of
 from fitline.show.plot_options import PlotOptions
-from fitline.show.scatter import draw_cloud
-from fitline.show.text import number
+from fitline.show.scatter import draw_scatter
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import NDArray
 
-MOST_PANELS = 12
+MOST_COEFFICIENTS = 30
+
+
+class Picture(NamedTuple):
+    """Each panel draws itself on the axes that it is given."""
+
+    panels: Sequence[Callable[[Axes], None]]
+    caption: str = ""
 
 
 def plot(fit: Result, rows: FittedRows | None, ax: Any, options: PlotOptions) -> Axes | NDArray[Any]:
-    if fit.penalty_search is not None:
-        return plot_path(fit, fit.penalty_search, ax, options)
-    curves, residuals = Curves.of(fit), options.residuals
+    if shows_path(fit, options):
+        assert fit.penalty_search is not None
+        return path_plot.plot_path(fit, fit.penalty_search, ax, options)
+    panels, caption = picture_of(fit, rows, options)
+    axes = figures.axes_for(ax, len(panels), 2 if len(panels) == 4 else min(len(panels), 3))
+    for draw, own in zip(panels, axes, strict=True):
+        draw(own)
+    if ax is None and caption:
+        figure = axes[0].figure
+        lines = textwrap.fill(caption, int(figure.get_figwidth() * figures.LETTERS_PER_INCH))
+        figures.write(figure.suptitle("", fontsize="small"), lines)
+    return axes if len(axes) > 1 else axes[0]
+
+
+def shows_path(fit: Result, options: PlotOptions) -> bool:
+    if fit.penalty_search is None or options.kind != "auto" or options.terms is not None:
+        return False
+    options.refuse('the path of penalties; ask for kind="effects"', "bands", "colors", "log_x")
+    return True
+
+
+def picture_of(fit: Result, rows: FittedRows | None, options: PlotOptions) -> Picture:
     if not fit.design.plan.predictor_columns:
         raise FitlineError(f"{fit.formula!r} has no predictor to plot against.")
     if options.both or options.deming is not None:
         require_line(fit, "A plot of a second line")
-    if rows is None and (residuals or curves is None):
-        what = "Residuals" if residuals else "Plots of several predictors"
-        raise FitlineError(f"{what} need the rows, which this fit does not have. Pass them as data=.")
-    if curves is not None:
-        scatter = None if rows is None else curves.cloud(rows)
-        return CurvePlot(curves, scatter, options).draw(ax)
+        if options.scale == "original" or options.log_x or options.kind not in ("auto", "effects"):
+            options.refuse("a plot with a second line", "scale", "log_x", "kind")
+    if fit.parts():
+        options.refuse(f"a plot with a curve for each {fit.PART}", "residuals")
+    if options.kind == "coefficients":
+        return _coefficients(fit, options)
+    if options.kind == "added-variable":
+        return _added_variables(fit, _required(rows), options)
+    if options.kind == "fitted":
+        options.refuse('kind="fitted"', "at", "terms", "scale", "bands", "log_x")
+        if fit.parts():
+            raise fit.unsupported("A plot against one fitted value")
+        return Picture([partial(_draw_against_fitted, fit, against_fitted(fit, _required(rows)), options)])
+    survey = cache(partial(survey_of, fit, rows))
+    if (curves := whole_curves(fit, survey, options.scale, options.log_x)) is None or (
+        options.names and curves.groups and curves.groups.name in options.names
+    ):
+        return _effects(fit, rows, survey, options)
+    chosen_predictors(fit, options.names)  # refuses a name that the fit does not have
+    if options.residuals:
+        _required(rows)
+    return Picture([CurvePlot(curves, None if rows is None else observed([curves], rows)[0], options).draw])
+
+
+def _required(rows: FittedRows | None) -> FittedRows:
+    if rows is None:
+        raise FitlineError("This plot needs the rows, which this fit does not have. Pass them as data=.")
+    return rows
+
+
+def _which(shown: int, count: int, what: str, fit: Result) -> str:
+    if count <= shown:
+        return ""
+    if fit.covariance is None or not fit.IS_LINEAR_IN_TERMS:
+        return f" These are the first {shown} of {count:,} {what}."
+    return f" These are the {shown} of {count:,} {what} with the largest |t|."
+
+
+def _effects(
+    fit: Result, rows: FittedRows | None, survey: Callable[[], Survey | None], options: PlotOptions
+) -> Picture:
     if options.at is not None:
         raise FitlineError(
             "at= marks a prediction on the plot of a single predictor. For several, use predict."
         )
-    assert rows is not None
-    columns = panel_columns(fit)
-    if not columns:
-        return _plot_against_fitted(fit, against_fitted(fit, rows), ax, residuals)
-    clouds = added_variables(fit, rows, columns)
-    axes = axes_for(ax, len(columns), 2 if len(columns) == 4 else min(len(columns), 3))
-    for panel, column, cloud in zip(axes, columns, clouds, strict=True):
-        _draw_added_variable(panel, fit, column, cloud, residuals)
-    if ax is None:
-        axes[0].figure.suptitle(panels_caption(fit), fontsize="medium")
-    return axes
-
-
-def panel_columns(fit: Result) -> list[int]:
-    """The columns that get added-variable panels, which hold only for plain least squares."""
-    if not has_added_variables(fit) or Curves.of(fit):
-        return []
-    kept = np.flatnonzero(~np.isnan(fit.coef))[int(fit.design.plan.intercept) :]
-    return sorted(kept[np.argsort(-np.abs(fit.t[kept]), kind="stable")[:MOST_PANELS]].tolist())
-
-
-def panels_caption(fit: Result) -> str:
-    count = np.count_nonzero(~np.isnan(fit.coef)) - fit.design.plan.intercept
-    which = (
-        f"The {MOST_PANELS} terms of {count:,} with the largest |t|" if count > MOST_PANELS else "Each term"
-    )
-    return f"{which}, with the other terms taken out of both axes"
-
-
-def _draw_added_variable(ax: Axes, fit: Result, column: int, cloud: Cloud, residuals: bool) -> None:
-    slope, ends = fit.coef[column], np.array([cloud.least[0], cloud.most[0]])
-    draw_cloud(ax, cloud)
-    ax.plot(ends, slope * ends, color=BLUE, linewidth=2, zorder=4)
-    if residuals:
-        draw_residuals(ax, cloud, lambda points: (points.x, slope * points.x), BLUE)
-    error = f" (stderr {number(fit.stderr[column], 3)})" if fit.df_resid else ""
-    x, y = (f"{short(name, 24)} | others" for name in (fit.names[column], fit.design.response.text))
-    label(ax, x, y, f"slope {number(slope)}{error}")
-
-
-def _plot_against_fitted(fit: Result, cloud: Cloud, given: Any, residuals: bool) -> Axes:
-    ax: Axes = axes_for(given, 1)[0]
-    expected = fit.inverse_link or np.array
-    grid = np.linspace(cloud.least[0], cloud.most[0], CURVE_POINTS)
-    entries = [
-        draw_cloud(ax, cloud),
-        (*ax.plot(grid, expected(grid), color=BLUE, linewidth=2, zorder=4), "fitted"),
+    predictors, count = chosen_predictors(fit, options.names)
+    caption = _which(MOST_PANELS, count, "predictors", fit)
+    by_level, predictors = _beside_absorbed(fit, predictors)
+    panels: list[Callable[[Axes], None]] = [
+        partial(term_plots.draw_levels, fit=fit, term=term, options=options) for term in by_level
     ]
-    if fit.is_binary and fit.design.trials is None:
-        entries.append(draw_shares(ax, cloud.points()))
-    if residuals:
-        entries.append(draw_residuals(ax, cloud, lambda points: (points.x, expected(points.x)), BLUE))
-    label(ax, fit.labels.fitted, fit.labels.mean, short(fit.formula, 80))
-    legend(ax, entries)  # type: ignore[arg-type]
-    return ax
+    if not predictors:
+        options.refuse("a plot of coefficients", "residuals", "scale", "bands", "log_x")
+        return Picture(panels) if panels else _coefficients(fit, options)
+    rows, found = _required(rows), survey()
+    assert found is not None
+    curves = [effect_curves(fit, predictor, found, options.scale, options.log_x) for predictor in predictors]
+    panels += [CurvePlot(*own, options).draw for own in zip(curves, observed(curves, rows), strict=True)]
+    kinds = curves[0].band_kinds[:1] if options.bands == "auto" else [options.bands]
+    names = " and ".join(kinds).replace("both", "confidence and prediction")
+    band = f", and its {100 * options.level:g}% {names} band" if names not in ("", "none") else ""
+    if fit.design.plan.absorbed:
+        held = "the others and the absorbed effects at their averages"
+        band += " for the change from the mean" * bool(band)
+    else:
+        held = "the others at their means or most common levels"
+    points = "observed shares in bins" if curves[0].parts[0].is_binary and not fit.design.trials else "rows"
+    return Picture(
+        panels,
+        f"Each predictor's effect with {held}{band}. The points are the {points}, adjusted for the others.{caption}",
+    )
+
+
+def _beside_absorbed(fit: Result, predictors: list[Predictor]) -> tuple[list[Term], list[Predictor]]:
+    """The terms to show level by level, and the predictors that are left for curves.
+
+    Absorbed effects take the place of some terms, so only a predictor whose coefficients are all known has a curve.
+    """
+    if not fit.design.plan.absorbed:
+        return [], predictors
+    pairs = list(zip(fit.terms, np.isnan(fit.coef).tolist(), strict=True))
+    known = dict.fromkeys(term for term, is_lost in pairs if term.factors and not is_lost)
+    by_level = [term for term in known if any(own.is_in(term, fit) for own in predictors)]
+    hidden = {term for term, is_lost in pairs if is_lost or term.factors}
+    return by_level[:MOST_PANELS], [
+        own for own in predictors if not any(own.is_in(term, fit) for term in hidden)
+    ]
+
+
+def _coefficients(fit: Result, options: PlotOptions) -> Picture:
+    options.refuse("a plot of coefficients", "residuals", "at", "scale", "bands", "log_x")
+    columns, count = term_plots.chosen_columns(fit, options.names, MOST_COEFFICIENTS)
+    if not columns:
+        raise FitlineError(f"{fit.formula!r} has no coefficient to plot.")
+    draw = partial(term_plots.draw_coefficients, fit=fit, columns=columns, options=options)
+    return Picture([draw], _which(len(columns), count, "coefficients", fit).strip())
+
+
+def _added_variables(fit: Result, rows: FittedRows, options: PlotOptions) -> Picture:
+    options.refuse("added-variable panels", "at", "scale", "bands", "log_x")
+    if not has_added_variables(fit):
+        raise fit.unsupported("An added-variable plot")
+    columns, count = term_plots.chosen_columns(fit, options.names, MOST_PANELS)
+    panels = [
+        partial(term_plots.draw_added_variable, fit=fit, column=column, scatter=scatter, options=options)
+        for column, scatter in zip(columns, added_variables(fit, rows, columns), strict=True)
+    ]
+    caption = (
+        "Each term, with the other terms taken out of both axes. A panel's slope is the term's coefficient."
+    )
+    return Picture(panels, caption + _which(len(columns), count, "terms", fit))
+
+
+def _draw_against_fitted(fit: Result, found: Observed, options: PlotOptions, ax: Axes) -> None:
+    scatter, expected, colour = found.scatter, fit.inverse_link or np.array, options.colour()
+    grid = np.linspace(scatter.least[0], scatter.most[0], CURVE_POINTS)
+    entries = [draw_scatter(ax, scatter)]
+    entries.append((ax.plot(grid, expected(grid), color=colour, linewidth=2, zorder=4)[0], "fitted"))
+    for shares in found.shares:
+        (squares,) = ax.plot(*shares.in_bins()[:2], "s", color=figures.VERMILION, markersize=4, zorder=5)
+        entries.append((squares, "observed share, in bins"))
+    if options.residuals:
+        entries.append(draw_residuals(ax, scatter, lambda points: (points.x, expected(points.x)), colour))
+    figures.label(ax, fit.labels.fitted, fit.labels.mean, figures.short(fit.formula, 80))
+    figures.legend(ax, entries)

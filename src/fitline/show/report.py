@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import base64
-import io
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -21,14 +21,18 @@ from fitline.moments.rows import as_floats
 from fitline.moments.textbook import as_float
 from fitline.output import whole_file
 from fitline.show import figures
-from fitline.show.curve_plot import CurvePlot, interval_kinds, widest_predictions
+from fitline.show.box import box_values, date_text
+from fitline.show.curve_plot import widest_predictions
 from fitline.show.diagnostic_plots import TITLES, plot_diagnostics
+from fitline.show.digits import with_interval
 from fitline.show.explorer import explorer_values
 from fitline.show.html import render, summary_values
+from fitline.show.images import Image, image_of
 from fitline.show.lines import line_equation
-from fitline.show.plot import panel_columns, panels_caption, plot
-from fitline.show.plot_data.binned_scatter import Cloud
-from fitline.show.plot_data.curves import Curves
+from fitline.show.plot import picture_of, plot, shows_path
+from fitline.show.plot_data.curves import Curves, whole_curves
+from fitline.show.plot_data.observed import observed
+from fitline.show.plot_data.predictors import Predictor, survey_of
 from fitline.show.plot_options import PlotOptions
 from fitline.show.sentence import in_words
 from fitline.show.steps import explain
@@ -42,29 +46,20 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# With a palette, a picture takes a third of the bytes.
-PALETTE = 255
-# A crowded picture is drawn coarser until it is this small. Sixteen panels then take 1.6 MB in base 64.
-BYTES_PER_SQUARE_INCH = 5400
-RESOLUTIONS = (170, 130, 100, 72)
-
-
-class Picture(NamedTuple):
-    png: str  # in base 64
-    description: str
-
 
 def write_report(
     fit: Result, rows: FittedRows | None, path: str | os.PathLike[str], options: PlotOptions
 ) -> None:
     inputs = [file for source in (fit.source, rows and rows.source) if source for file in source.paths]
-    with whole_file(path, inputs=inputs) as target, figures.headless():
+    with whole_file(path, inputs=inputs) as target, figures.headless(), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "(Glyph .* missing|Matplotlib currently does not support)"
+        )  # see images.py
         target.write_text(_page(fit, rows, options), encoding="utf-8", errors="replace")
 
 
 def _page(fit: Result, rows: FittedRows | None, options: PlotOptions) -> str:
-    curves, omitted = None if fit.penalty_search else Curves.of(fit), []
-    cloud = curves.cloud(rows) if curves and rows else None
+    omitted = []
 
     def part(name: str, make: Callable[[], T]) -> T | None:
         """A part that this fit cannot have is left out. The page says why, unless no fit of its kind has it."""
@@ -78,24 +73,33 @@ def _page(fit: Result, rows: FittedRows | None, options: PlotOptions) -> str:
             omitted.append(f"{name}: {reason}")
             return None
 
-    page: dict[str, Any] = dict.fromkeys(("diagnostics", "checks", "steps", "explorer"))
+    page: dict[str, Any] = dict.fromkeys(("diagnostics", "explorer", "box"))
     page["other_lines"] = list(_other_lines(fit, options))
-    page["predictions"] = options.at and _predictions(fit, options.at, options.level)
-    page["pictures"] = part("The plot", lambda: _pictures(fit, rows, curves, cloud, options))
+    page["predictions"] = options.at and _predictions(fit, options.at, options)
+    # Options that the plot cannot follow are refused, rather than left out.
+    is_plain = options == PlotOptions(at=options.at, level=options.level) or rows is None
+    draw = partial(_plot, fit, rows, options)
+    page["pictures"], page["caption"] = (part("The plot", draw) if is_plain else draw()) or ([], "")
+    if fit.design.plan.input_columns:
+        page["box"] = part("The prediction box", lambda: box_values(fit, survey_of(fit, rows), options.level))
     if rows is None:
         omitted.append("The points, checks and diagnostic plots need the rows, which were not at hand.")
     else:
         page["diagnostics"] = part("The diagnostic plots", lambda: _diagnostics(fit, rows))
     page["checks"] = rows and part("The checks", lambda: check(fit, rows))
     page["steps"] = part("The worked steps", lambda: explain(fit, rows).steps)
-    page["explorer"] = (line := plain_line(fit)) and explorer_values(line, cloud, options.level)
+    if line := plain_line(fit):
+        curves = Curves(line, Predictor(line.design.variables[0]))
+        page["explorer"] = explorer_values(
+            line, None if rows is None else observed([curves], rows)[0].scatter
+        )
     return render(
         "report.html",
         **page,
         formula=fit.formula,
         summary=summary_values(fit, options.level),
         sentence=in_words(fit, options.level),
-        caption=panels_caption(fit) if panel_columns(fit) else "",
+        has_effects=bool(fit.design.plan.absorbed),
         has_rows=rows is not None,
         omitted=omitted,
         is_name=lambda text: isinstance(text, Name),
@@ -118,20 +122,30 @@ def _other_lines(fit: Any, options: PlotOptions) -> Iterator[str]:
         yield f"Deming's line, for var({own.y} error) / var({own.x} error) = {own.ratio:g}, is {equation}."
 
 
-def _predictions(fit: Result, at: Source, level: float) -> list[list[str]]:
+def _predictions(fit: Result, at: Source, options: PlotOptions) -> list[list[str]]:
     """The header, and a row for each point."""
-    predictions = widest_predictions(fit, level)
-    reading, kinds = predictions.reading(at), interval_kinds(fit)
-    header = [*reading.wanted, "fit"] + (
-        [f"{100 * level:g}% {kinds[-1]} interval from", "to"] if kinds else []
-    )
+    predictions, kind = widest_predictions(fit, options)
+    reading, names = predictions.reading(at), [f"fit[{label}]" for label in fit.parts()] or ["fit"]
+    ends = [f"{100 * options.level:g}% {kind} interval from", "to"] if kind else []
+    header = [*reading.wanted, *(cell for name in names for cell in (name, *ends))]
     points = [
         row
         for batch in at.batches(reading.wanted)
         for row in zip(*map(_cells, batch.columns.values()), strict=True)
     ]
-    answers = predictions.of(at)[:3].T.tolist()
-    return [header, *([*point, *map(cell_text, own)] for point, own in zip(points, answers, strict=True))]
+    answers = predictions.of(at)[: len(names) * (1 + len(ends))].T.reshape(len(points), len(names), -1)
+
+    def written(own: list[float]) -> list[str]:
+        if fit.design.is_date(fit.design.response):
+            return ["" if np.isnan(days) else date_text(days, "m") for days in own]
+        return (
+            with_interval(own[0], own[1], own[2], least=6)
+            if kind and np.isfinite(own).all()
+            else list(map(cell_text, own))
+        )
+
+    cells = ([cell for own in row for cell in written(own)] for row in answers.tolist())
+    return [header, *([*point, *own] for point, own in zip(points, cells, strict=True))]
 
 
 def _cells(column: Column) -> list[str]:
@@ -143,48 +157,30 @@ def _cells(column: Column) -> list[str]:
     return [f"{value:.15g}" for value in values.tolist()]
 
 
-def _pictures(
-    fit: Result, rows: FittedRows | None, curves: Curves | None, cloud: Cloud | None, options: PlotOptions
-) -> list[Picture]:
-    if fit.penalty_search is not None:
-        axes = _panels(1 if fit.penalty_search.errors is None else 2)
-        plot(fit, rows, axes, replace(options, at=None))
-        return [_picture(ax, f"{ax.get_ylabel()} against the penalty") for ax in axes]
-    if columns := panel_columns(fit):
-        axes = _panels(len(columns))
-        plot(fit, rows, axes, replace(options, at=None))
-        return [
-            _picture(ax, f"Added-variable plot of {fit.names[j]}")
-            for ax, j in zip(axes, columns, strict=True)
-        ]
-    ax = figures.new_axes(1)[0]
-    if curves is None:
-        plot(fit, rows, ax, replace(options, at=None))
+def _plot(fit: Result, rows: FittedRows | None, options: PlotOptions) -> tuple[list[Image], str]:
+    """The pictures and their caption. Where they cannot mark the predictions, the table still has them."""
+    unmarked, caption = replace(options, at=None), ""
+    if shows_path(fit, options):
+        axes = _panels(1 if fit.penalty_search and fit.penalty_search.errors is None else 2)
+        plot(fit, rows, axes, unmarked)
     else:
-        CurvePlot(curves, cloud, options).draw(ax)
-    return [_picture(ax, f"{ax.get_ylabel()} against {ax.get_xlabel()}, with the fit")]
+        can_mark = (
+            options.at
+            and options.kind in ("auto", "effects")
+            and whole_curves(fit, partial(survey_of, fit, rows))
+        )
+        panels, caption = picture_of(fit, rows, options if can_mark else unmarked)
+        axes = _panels(len(panels))
+        for draw, ax in zip(panels, axes, strict=True):
+            draw(ax)
+    names = (" against ".join(filter(None, (ax.get_ylabel(), ax.get_xlabel()))) for ax in axes)
+    return list(map(image_of, axes, names)), caption
 
 
-def _diagnostics(fit: Result, rows: FittedRows) -> list[Picture]:
-    return list(map(_picture, plot_diagnostics(fit, rows, _panels(len(TITLES))), TITLES))
+def _diagnostics(fit: Result, rows: FittedRows) -> list[Image]:
+    return list(map(image_of, plot_diagnostics(fit, rows, _panels(len(TITLES))), TITLES))
 
 
 def _panels(count: int) -> list[Axes]:
     """Each is a figure of its own, so that a narrow screen can stack them."""
-    return [figures.new_axes(1, size=figures.PANEL)[0] for _ in range(count)]
-
-
-def _picture(ax: Axes, description: str) -> Picture:
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from PIL import Image
-
-    figure = ax.get_figure(root=True)
-    assert figure is not None
-    for dpi in RESOLUTIONS:
-        figure.set_dpi(dpi)
-        pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
-        png = io.BytesIO()
-        Image.frombytes("RGBA", size, pixels).convert("RGB").quantize(PALETTE).save(png, "png")
-        if png.tell() <= BYTES_PER_SQUARE_INCH * figure.get_size_inches().prod():
-            break
-    return Picture(base64.b64encode(png.getvalue()).decode(), description)
+    return [figures.new_axes(1, size=figures.PANEL if count > 1 else None)[0] for _ in range(count)]

@@ -1,14 +1,15 @@
-"""Drawing a cloud: as points while they can be told apart, and then as a density."""
+"""Drawing a scatter: as points while they can be told apart, and then as a density."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from fitline.kernels.vector import Array
 from fitline.show.figures import GREY
-from fitline.show.plot_data.binned_scatter import Cloud, Points
+from fitline.show.plot_data.binned_scatter import BinnedScatter, Points
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -20,12 +21,16 @@ FEW_CELLS = 150  # as with whole numbers, which are clearer as dots
 LARGEST_DOT = 170.0
 
 
-def draw_cloud(ax: Axes, cloud: Cloud) -> tuple[Artist, str]:
-    """Gives the entry for a legend."""
-    points = cloud.points()
+def draw_scatter(
+    ax: Axes, scatter: BinnedScatter, across: Callable[[Array], Array] = np.asarray
+) -> tuple[Artist, str]:
+    """Gives the entry for a legend. `across` turns the scatter's x into the axis's."""
+    points = scatter.points()
     words = f"{points.counts.sum():,.0f} observations"
-    if cloud.grid is not None and len(points.x) > FEW_CELLS:
-        _draw_density(ax, cloud, cloud.grid, points)
+    points = points._replace(x=across(points.x))
+    if scatter.grid is not None and len(points.x) > FEW_CELLS:
+        left_to_right, bottom_to_top = (ruler.edges() for ruler in scatter.rulers)
+        _draw_density(ax, across(left_to_right), bottom_to_top, scatter.grid, points)
         return key(GREY, "s"), f"{words} (darker: more)"
     draw_points(ax, points, points)
     return key(GREY), words + " (larger: more)" * bool(points.counts.max() > 1)
@@ -45,20 +50,22 @@ def key(colour: str, marker: str = "o", line: Literal["", "-"] = "") -> Artist:
     return Line2D([], [], color=colour, marker=marker, linestyle=line, markersize=5)
 
 
-def _draw_density(ax: Axes, cloud: Cloud, grid: Array, points: Points) -> None:
+def _draw_density(ax: Axes, x: Array, y: Array, grid: Array, points: Points) -> None:
+    """`x` and `y` are the cells' edges. A stray dot has the shade of any cell with as many rows."""
     from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
-    shades = LinearSegmentedColormap.from_list("density", ["#cccccc", "#5c5c5c"])
-    scale = LogNorm(1, max(grid.max(), 8))
+    shades = LinearSegmentedColormap.from_list("density", ["#b0b0b0", "#2a2a2a"])
+    scale = LogNorm(1, max(np.quantile(points.counts, 0.99), 4))
     around = np.lib.stride_tricks.sliding_window_view(np.pad(grid > 0, 2), (5, 5)).sum(axis=(2, 3))
-    lonely = points.where(around[grid > 0] <= LONELY)
-    if len(lonely.x) < len(points.x):
-        (left, right), (bottom, top) = (ruler.edges()[[0, -1]] for ruler in cloud.rulers)
+    lonely, cells = points.where(around[grid > 0] <= LONELY), np.ma.masked_equal(grid.T, 0)
+    ax.scatter(lonely.x, lonely.y, 6, shades(scale(lonely.counts)), linewidths=0, zorder=1)
+    image: Artist
+    if np.ptp(np.diff(x)) > 0:
+        image = ax.pcolormesh(x, y, cells, cmap=shades, norm=scale, rasterized=True, zorder=1)
+    else:
         image = ax.imshow(
-            np.ma.masked_equal(grid.T, 0), shades, scale, aspect="auto", origin="lower",
-            extent=(left, right, bottom, top), interpolation="nearest", zorder=1,
+            cells, shades, scale, aspect="auto", origin="lower", extent=(x[0], x[-1], y[0], y[-1]),
+            interpolation="nearest", zorder=1,
         )  # fmt: skip
-        image.sticky_edges.x[:] = image.sticky_edges.y[:] = []
-    # The darker half of the scale, so that a single stray row is not missed.
-    ax.scatter(lonely.x, lonely.y, 8, shades(0.5 + 0.5 * scale(lonely.counts)), linewidths=0, zorder=1)
+    image.sticky_edges.x[:] = image.sticky_edges.y[:] = []
     ax.autoscale()

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from fitline.estimators.result import Result
-from fitline.inference.prediction import Predictions
 from fitline.kernels.vector import Array
 from fitline.show.figures import short
-from fitline.show.plot_data.curves import Curves
+from fitline.show.plot_data.curves import whole_curves
+from fitline.show.plot_data.observed import observed
+from fitline.show.plot_data.predictors import Survey
 from fitline.show.text import number, width_of
 
 # A braille character is two dots wide and four high; each dot is a bit of its code point.
@@ -20,28 +21,28 @@ SMALLEST = 10, 3
 
 def scatter(fit: Result, width: int, height: int) -> list[str] | None:
     """`height` lines, none wider than `width`; None without one numeric predictor, the rows, or room."""
-    curves = Curves.of(fit)
-    if fit.source is None or curves is None or curves.axis is None or len(curves.levels) > MOST_CURVES:
+    curves = fit.source and whole_curves(fit, lambda: Survey.of(fit, fit.rows()), log_x=False)
+    if not curves or curves.axis.levels or curves.n_groups > MOST_CURVES or fit.parts():
         return None
-    cloud, design = curves.cloud(fit.rows()), fit.design
-    (left, bottom), (right, top) = cloud.least, cloud.most
+    scatter, design = observed([curves], fit.rows())[0].scatter, fit.design
+    (left, bottom), (right, top) = scatter.least, scatter.most
     y_ends = _ends(bottom, top, design.is_date(design.response))
-    x_ends = _ends(left, right, design.is_date(curves.axis))
+    x_ends = _ends(left, right, design.is_date(curves.axis.expression))
     margin = max(map(len, y_ends)) + 1
     columns, rows = width - margin - 1, height - 3
     if columns < max(SMALLEST[0], len(" ".join(x_ends))) or rows < SMALLEST[1]:
         return None
 
-    dots, predict = np.zeros((4 * rows, 2 * columns), bool), Predictions(fit)
+    dots = np.zeros((4 * rows, 2 * columns), bool)
     grid = curves.grid(left, right, 8 * columns)
-    for group in range(len(curves.levels) or 1):
-        y = predict(curves.rows_at(grid, group))[0]
+    for group in range(curves.n_groups):
+        y = curves.fitted(fit, grid, group)
         seen = np.abs(y - np.clip(y, bottom, top)) <= (top - bottom) / (8 * rows)
         dots[_cells(y[seen], top, bottom, 4 * rows), _cells(grid[seen], left, right, 2 * columns)] = True
     codes = (dots.reshape(rows, 4, columns, 2) * DOT_BITS[:, None]).sum(axis=(1, 3))
     canvas = np.array([[chr(BRAILLE + code) if code else " " for code in row] for row in codes.tolist()])
 
-    points, counts = cloud.points(), np.zeros((rows, columns))
+    points, counts = scatter.points(), np.zeros((rows, columns))
     np.add.at(
         counts, (_cells(points.y, top, bottom, rows), _cells(points.x, left, right, columns)), points.counts
     )
@@ -56,7 +57,7 @@ def scatter(fit: Result, width: int, height: int) -> list[str] | None:
         for row, line in enumerate(canvas)
     ]
     room = columns - len("".join(x_ends))
-    name = _fitted_to(curves.axis.text, room - 4)
+    name = _fitted_to(curves.axis.name, room - 4)
     before = (room - width_of(name)) // 2
     foot = x_ends[0] + " " * before + name + " " * (room - before - width_of(name)) + x_ends[1]
     return [

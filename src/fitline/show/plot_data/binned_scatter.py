@@ -58,7 +58,7 @@ class Ruler(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cloud:
+class BinnedScatter:
     """`least` and `most` are the extremes of x and y. It holds either `kept` points or a `grid` of counts."""
 
     least: Array
@@ -67,20 +67,22 @@ class Cloud:
     grid: Array | None = None
 
     @staticmethod
-    def of(x: Array, y: Array, counts: Array | None = None, groups: Array | None = None) -> Cloud:
+    def of(x: Array, y: Array, counts: Array | None = None, groups: Array | None = None) -> BinnedScatter:
         """Points that are not finite are left out."""
         least = np.array([x.min(initial=np.inf), y.min(initial=np.inf)])
         most = np.array([x.max(initial=-np.inf), y.max(initial=-np.inf)])
         if len(x) and not np.isfinite([least, most]).all():
             finite = np.isfinite(x) & np.isfinite(y)
-            return Cloud.of(x[finite], y[finite], *(v if v is None else v[finite] for v in (counts, groups)))
+            return BinnedScatter.of(
+                x[finite], y[finite], *(v if v is None else v[finite] for v in (counts, groups))
+            )
         if len(x) > MOST_POINTS:
-            return Cloud(least, most, None, _binned(x, y, counts, _rulers(least, most)))
+            return BinnedScatter(least, most, None, _binned(x, y, counts, _rulers(least, most)))
         counts, groups = (
             np.ones(len(x)) if counts is None else counts,
             np.zeros(len(x)) if groups is None else groups,
         )
-        return Cloud(least, most, Points(*np.array([x, y, counts, groups], float)))
+        return BinnedScatter(least, most, Points(*np.array([x, y, counts, groups], float)))
 
     @property
     def is_empty(self) -> bool:
@@ -90,12 +92,12 @@ class Cloud:
     def rulers(self) -> tuple[Ruler, Ruler]:
         return _rulers(self.least, self.most)
 
-    def merge(self, other: Cloud) -> Cloud:
+    def merge(self, other: BinnedScatter) -> BinnedScatter:
         if self.kept is not None and other.kept is not None:
-            return Cloud.of(*np.hstack([self.kept, other.kept]))
+            return BinnedScatter.of(*np.hstack([self.kept, other.kept]))
         least, most = np.minimum(self.least, other.least), np.maximum(self.most, other.most)
         rulers = _rulers(least, most)
-        return Cloud(least, most, None, self._on(rulers) + other._on(rulers))
+        return BinnedScatter(least, most, None, self._on(rulers) + other._on(rulers))
 
     def _on(self, rulers: tuple[Ruler, Ruler]) -> Array:
         if self.grid is None:
@@ -142,5 +144,44 @@ def _binned(x: Array, y: Array, counts: Array | None, rulers: tuple[Ruler, Ruler
     return totals.reshape(across.size, up.size).astype(float)
 
 
-def merged(earlier: list[Cloud], later: list[Cloud]) -> list[Cloud]:
-    return list(map(Cloud.merge, earlier, later))
+def merged(earlier: list[BinnedScatter], later: list[BinnedScatter]) -> list[BinnedScatter]:
+    return list(map(BinnedScatter.merge, earlier, later))
+
+
+@dataclass(frozen=True)
+class BinnedMeans:
+    """The mean of y along x in each group. Many points are pooled with their neighbours, which keeps the totals."""
+
+    points: Points
+
+    @staticmethod
+    def of(x: Array, y: Array, counts: Array | None = None, groups: Array | None = None) -> BinnedMeans:
+        ones = np.ones(len(x))
+        points = Points(x, y, ones if counts is None else counts, 0 * ones if groups is None else groups)
+        points = points.where(np.isfinite(x + y + points.groups))
+        if len(points.x) > MOST_POINTS:
+            cells = Ruler.over(float(points.x.min()), float(points.x.max())).cells(points.x)
+            points = _pooled(points, (points.groups * MOST_CELLS + cells).astype(np.intp))
+        return BinnedMeans(points)
+
+    def merge(self, other: BinnedMeans) -> BinnedMeans:
+        return BinnedMeans.of(*np.hstack([self.points, other.points]))
+
+    def in_bins(self, group: int = 0, *, by_level: bool = False) -> Points:
+        """A point for each x, or for each of a few bins that hold about equal numbers."""
+        points = self.points.where(self.points.groups == group)
+        points = _pooled(points, np.unique(points.x, return_inverse=True)[1])
+        total = points.counts.sum()
+        if by_level or not total:
+            return points
+        shares = (np.cumsum(points.counts) - points.counts / 2) / total
+        return _pooled(points, (shares * int(np.clip(total**0.5 / 2, 3, 20))).astype(np.intp))
+
+
+def _pooled(points: Points, bins: Array) -> Points:
+    counts = np.bincount(bins, points.counts)
+    x, y, groups = (
+        np.bincount(bins, points.counts * values)[counts > 0] / counts[counts > 0]
+        for values in (points.x, points.y, points.groups)
+    )
+    return Points(x, y, counts[counts > 0], np.round(groups))

@@ -15,20 +15,11 @@ from fitline.inference.diagnostics import (
 from fitline.kernels.vector import Array
 from fitline.moments.fitted_rows import FittedRows
 from fitline.moments.rows import Rows
-from fitline.show.plot_data.binned_scatter import Cloud, Points, merged
-from fitline.show.plot_data.curves import ROWS_AT_A_TIME, clouds_of, require_points
+from fitline.show.plot_data.binned_scatter import BinnedScatter, Points, merged
+from fitline.show.plot_data.observed import ROWS_AT_A_TIME, require_points, scatters_of
 
 N_NAMED = 3
 MOST_QUANTILES = 2000
-
-
-class RowDiagnostics(NamedTuple):
-    fitted: Array
-    residual: Array  # Pearson's: times the root of the row's weight
-    leverage: Array
-    standardized: Array
-    cooks: Array
-    ranked: Array  # the residual that goes in the Q-Q plot
 
 
 class NamedRow(NamedTuple):
@@ -41,7 +32,7 @@ class NamedRow(NamedTuple):
 class ResidualPlotData:
     """The scatters are residual by fitted, scale by fitted, residual by leverage, and the Q-Q plot's values as y."""
 
-    scatters: list[Cloud]
+    scatters: list[BinnedScatter]
     named: list[NamedRow]  # those with the largest Cook's distance
     pinned: PinnedRows  # they have no standardized residual, so only the first scatter holds them
 
@@ -71,14 +62,14 @@ def residual_plot_data(fit: Result, fitted: FittedRows) -> ResidualPlotData:
                 places = [(float(x[worst]), float(y[worst])) for x, y in pairs]
                 named.append(NamedRow(float(cooks[worst]), rows.batch.locate(worst), places))
                 cooks[worst] = 0.0
-        return ResidualPlotData(clouds_of(rows, pairs), named, PinnedRows.of(rows, row.leverage))
+        return ResidualPlotData(scatters_of(rows, pairs), named, PinnedRows.of(rows, row.leverage))
 
     data = fitted.fold(look, ResidualPlotData.join, ROWS_AT_A_TIME)
     require_points(data.scatters[2])
     return data
 
 
-def normal_quantiles(scatter: Cloud, *, half: bool = False) -> tuple[Array, Array]:
+def normal_quantiles(scatter: BinnedScatter, *, half: bool = False) -> tuple[Array, Array]:
     """The Q-Q plot of a scatter's y: (normal quantile, value), with the first and last rank of each value."""
     from scipy import special
 
@@ -108,14 +99,3 @@ def trend(points: Points) -> tuple[Array, Array]:
     distances = ((x - grid[:, None]) / widths[:, None]) ** 2
     windows = np.exp((distances.min(axis=1, keepdims=True) - distances) / 2)
     return grid, (windows @ totals) / (windows @ counts)
-
-
-def shares_of_events(points: Points, n_bins: int) -> tuple[Array, Array]:
-    """For a 0/1 response: the mean x and the share of ones in bins that hold about equal numbers."""
-    x, places = np.unique(points.x, return_inverse=True)
-    counts, events = np.bincount(places, points.counts), np.bincount(places, points.counts * (points.y > 0.5))
-    _, bins = np.unique(
-        ((np.cumsum(counts) - counts / 2) / counts.sum() * n_bins).astype(int), return_inverse=True
-    )
-    sizes = np.bincount(bins, counts)
-    return np.bincount(bins, counts * x) / sizes, np.bincount(bins, events) / sizes

@@ -1,7 +1,6 @@
-"use strict";
 // Positions are in standard deviations from the means, where the best line has slope r and height 0.
 const fit = JSON.parse(document.getElementById("figures").textContent);
-const X = 0, Y = 1, DAY = 86400e3;
+const X = 0, Y = 1;
 const byId = (id) => document.getElementById(id);
 const chart = byId("chart");
 const box = { left: 62, right: 448, top: 22, bottom: 288 };
@@ -17,10 +16,6 @@ function squared(part) {
 }
 
 function written(axis, value, digits) {
-  if (fit.isDate[axis]) {
-    const date = new Date(value * DAY);
-    if (!isNaN(date)) return date.toISOString().slice(0, fit.sd[axis] < 3 ? 16 : 10).replace("T", " ");
-  }
   const shared = Math.floor(Math.log10(Math.max(Math.abs(fit.mean[axis]) / fit.sd[axis], 1)));
   return rounded(value, digits + shared);
 }
@@ -31,7 +26,7 @@ function padded(values) {
 }
 
 const span = fit.span.map((end) => standard(X, end));
-const limits = [padded(span), padded([-2.2, 2.2, ...fit.points.map((point) => point[Y])])];
+const limits = [padded(span), padded([-2.2, 2.2, ...span.map((x) => fit.r * x), ...fit.points.map((point) => point[Y])])];
 const share = (axis, value) => (value - limits[axis][0]) / (limits[axis][1] - limits[axis][0]);
 const across = (x) => box.left + share(X, x) * (box.right - box.left);
 const down = (y) => box.bottom - share(Y, y) * (box.bottom - box.top);
@@ -48,23 +43,47 @@ function add(parent, tag, attributes, text = "") {
   return parent.appendChild(element);
 }
 
+const roundStep = (rough) => [1, 2, 5, 10].map((by) => by * 10 ** Math.floor(Math.log10(rough))).find((step) => step >= rough);
+
+function multiples(step, least, greatest) {
+  const first = Math.ceil(least / step);
+  return Array.from({ length: 12 }, (_, i) => (first + i) * step).filter((tick) => tick <= greatest);
+}
+
+// On the first of a year or a month, or at midnight, or on a round hour or minute.
+function dateTicks(least, greatest, most) {
+  const rough = (greatest - least) / most, text = (days, from, to) => new Date(days * DAY).toISOString().slice(from, to);
+  if (rough > 14) {
+    const months = [1, 2, 3, 6, 12].find((count) => count * 30.44 >= rough) ?? 12 * roundStep(rough / 365.25);
+    return multiples(months, least / 30.436875 + 1970 * 12 - 1, greatest / 30.436875 + 1970 * 12 + 1)
+      .map((month) => Date.UTC(1970, month - 1970 * 12) / DAY)
+      .filter((days) => days >= least && days <= greatest)
+      .map((days) => [days, text(days, 0, months < 12 ? 7 : 4)]);
+  }
+  const seconds = [1, 5, 15, 60, 300, 900, 1800, 3600, 10800, 21600, 43200].find((count) => count >= rough * 86400);
+  const step = seconds ?? 86400 * [1, 2, 7, 14].find((count) => count >= rough);
+  return multiples(step, least * 86400, greatest * 86400).map((time) => {
+    const days = (time + 1e-3) / 86400;
+    return [days, time % 86400 ? text(days, 11, step < 60 ? 19 : 16) : text(days, 0, 10)];
+  });
+}
+
+// Each with its text.
 function ticks(axis, most) {
   const [least, greatest] = limits[axis].map((end) => natural(axis, end));
-  const rough = (greatest - least) / most, power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 5, 10].find((multiple) => multiple * power >= rough);
-  const first = Math.ceil(least / step);
-  return Array.from({ length: most + 1 }, (_, i) => (first + i) * step).filter((tick) => tick <= greatest);
+  if (fit.isDate[axis]) return dateTicks(least, greatest, Math.max(most, 4));
+  return multiples(roundStep((greatest - least) / most), least, greatest).map((tick) => [tick, written(axis, tick, 3)]);
 }
 
 function drawAxes() {
-  const labels = ticks(Y, 6).map((tick) => [tick, written(Y, tick, 3)]);
+  const labels = ticks(Y, 6);
   box.left = 16 + 9 * Math.max(2, ...labels.map(([, text]) => text.length));
   for (const [tick, text] of labels) {
     add(chart, "text", { x: box.left - 6, y: down(standard(Y, tick)) + 4, "text-anchor": "end" }, text);
   }
-  for (const tick of ticks(X, written(X, fit.mean[X], 3).length > 7 ? 3 : 6)) {
+  for (const [tick, text] of ticks(X, fit.isDate[X] || written(X, fit.mean[X], 3).length > 7 ? 3 : 6)) {
     const x = across(standard(X, tick)), anchor = x > box.right - 35 ? "end" : "middle";
-    add(chart, "text", { x, y: box.bottom + 17, "text-anchor": anchor }, written(X, tick, 3));
+    add(chart, "text", { x, y: box.bottom + 17, "text-anchor": anchor }, text);
   }
   add(chart, "text", { x: (box.left + box.right) / 2, y: box.bottom + 37, "text-anchor": "middle" }, fit.x);
   add(chart, "text", { x: box.left, y: box.top - 8 }, fit.y);
@@ -94,10 +113,17 @@ const grips = [0.12, 0.88].map((part) => span[0] + part * (span[1] - span[0]));
 const handles = grips.map((x) => add(chart, "circle", { class: "handle", cx: across(x), r: 6 }));
 const heightAt = (x) => line.height + line.slope * x;
 
+// Where the line leaves the frame, a handle slides along it to stay in view.
+function inView(i) {
+  if (!line.slope) return grips[i];
+  const crossings = limits[Y].map((y) => (y - line.height) / line.slope);
+  return clamped(grips[i], Math.min(...crossings), Math.max(...crossings));
+}
+
 function draw() {
   set(own, ends(line));
   residuals.forEach((residual, i) => set(residual, { y2: down(heightAt(fit.points[i][X])) }));
-  handles.forEach((handle, i) => set(handle, { cy: clamped(down(heightAt(grips[i])), box.top, box.bottom) }));
+  handles.forEach((handle, i) => set(handle, { cx: across(inView(i)), cy: down(heightAt(inView(i))) }));
   byId("slope").value = line.slope;
   byId("height").value = line.height;
 
@@ -137,22 +163,6 @@ for (const name of ["slope", "height"]) {
 }
 byId("reset").addEventListener("click", () => move({ slope: fit.r, height: 0 }));
 
-function predict() {
-  const given = byId("at").valueAsNumber / (fit.isDate[X] ? DAY : 1);
-  const x = standard(X, given), y = fit.r * x, show = (value) => written(Y, natural(Y, value), 4);
-  let answer = `The best line predicts ${fit.y} = ${show(y)}.`;
-  if (fit.band) {
-    const [a, b, c] = fit.band.quadratic, reach = Math.sqrt(Math.max(a + b * x + c * x * x, 0));
-    answer += ` The ${fit.band.level} interval for ${fit.band.of} is ${show(y - reach)} to ${show(y + reach)}.`;
-  }
-  if (fit.spanIsKnown && (given < fit.span[0] || given > fit.span[1])) {
-    answer += " That is outside the data, where the line may not hold.";
-  }
-  byId("prediction").textContent = Number.isFinite(y) ? answer : `Type a value of ${fit.x}.`;
-}
-
-byId("at").addEventListener("input", predict);
-byId("at").value = written(X, fit.mean[X], 2).replace(" ", "T");
-predict();
+addEventListener("pageshow", draw);  // a browser may put back where the sliders were
 draw();
 byId("explorer").hidden = false;
