@@ -14,6 +14,7 @@ import pytest
 import xlsxwriter
 from sources.reading import read
 
+import fitline
 from fitline.errors import DataError
 from fitline.sources import open_source, with_columns
 from fitline.sources.files import xlsx_archive
@@ -223,3 +224,9 @@ def edited_workbook(folder, old, new):
 def test_a_cell_far_outside_the_declared_sheet_is_refused(tmp_path, address):
     with pytest.raises(DataError, match="spans more than"):
         open_source(edited_workbook(tmp_path, b'r="B3"', address))
+
+
+def test_json_has_no_date_type_so_its_months_are_dates(tmp_path):
+    rows = pl.DataFrame({"month": ["2025-01", "2025-02", "2025-03"], "y": [0, 31, 59]})
+    rows.write_ndjson(tmp_path / "data.jsonl")
+    assert fitline.fit("y ~ month", tmp_path / "data.jsonl").slope == pytest.approx(1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,11 +31,6 @@ def pandas_notes(text: str | bytes | None) -> PandasNotes:
         )
     except (ValueError, TypeError, KeyError, RecursionError):
         return PandasNotes()
-
-
-def unnamed_index(names: Iterable[str]) -> frozenset[str]:
-    """These names outlive the notes, in a table that polars or DuckDB has read."""
-    return frozenset(name for name in names if name.startswith("__index_level_"))
 
 
 def notes_of_file(path: Path) -> PandasNotes:

@@ -9,10 +9,10 @@ from typing import Any, Unpack
 from fitline.errors import DataError
 from fitline.sources.memory.columns import is_instance
 from fitline.sources.memory.frames import as_table, length_of, unique_names
-from fitline.sources.options import Progress, ReadOptions, check_options
+from fitline.sources.options import FileRequest, Progress, ReadOptions, check_options
 from fitline.sources.partitioned import Partitioned, is_dask
 from fitline.sources.source import Source
-from fitline.sources.stream import Part, Stream
+from fitline.sources.stream import Stream
 from fitline.sources.tables import Query, Tables, arrow_stream
 
 
@@ -35,7 +35,9 @@ def open_source(
         from fitline.sources.files.paths import Files
 
         check_options(options, are_files=True)
-        return Files([data] if _is_path(data) else data, mentioned, options, progress, every_row)
+        return Files(
+            [data] if _is_path(data) else data, FileRequest(tuple(mentioned), options, every_row), progress
+        )
     if options:
         check_options(options, is_dask=is_dask(data))
     if (table := as_table(data, options)) is not None:
@@ -45,7 +47,9 @@ def open_source(
     if isinstance(data, list | tuple) and data and all(map(_is_record, data)):
         keys = dict.fromkeys(key for record in data for key in record)
         return open_source({key: [record.get(key) for record in data] for key in keys}, **options)
-    return Stream(_part(data), options, progress)
+    stream = _stream(data, options)
+    stream.progress = progress
+    return stream
 
 
 def _is_path(data: object) -> bool:
@@ -56,20 +60,20 @@ def _is_record(row: object) -> bool:
     return isinstance(row, Mapping) and all(length_of(value, key) is None for key, value in row.items())
 
 
-def _part(data: Any) -> Part:
+def _stream(data: Any, options: ReadOptions) -> Stream:
     if is_instance(data, "narwhals", "DataFrame", "LazyFrame"):
         data = data.to_native()
     if as_table(data) is not None:
-        return Tables([data])
+        return Tables([data], options)
     if is_instance(data, "polars", "LazyFrame"):
-        return Query(lambda: data)
+        return Query(lambda: data, options)
     is_array = hasattr(data, "__array__") and not hasattr(data, "columns")
     if hasattr(data, "__arrow_c_stream__") and not is_array:
-        return arrow_stream(data)
+        return arrow_stream(data, options)
     if hasattr(data, "read"):
         raise DataError("data is an open file. Pass its path instead.")
     if isinstance(data, Iterable) and not is_array and not isinstance(data, bytes):
-        return Tables(data)
+        return Tables(data, options)
     raise DataError(
         f"Cannot read data of type {type(data).__name__}, which has no named columns. Pass a path, a dict of "
         "columns, a data frame or an iterable of them; or give arrays without a formula, as in fit(x, y)."

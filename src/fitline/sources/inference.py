@@ -73,8 +73,8 @@ def _text_type(name: str, kind: Kind, cells: Cells, sample: list[str], origin: O
 def code_like_cell(name: str, column_type: ColumnType, origin: Origin) -> str | None:
     """An example, if a typed table stores this column as text that is all whole numbers or all periods."""
     kind = column_type.kind
-    # A text file or a sheet has no other way to hold "Jan 2026", so there it is a date.
-    is_settled = kind == "date" and (column_type.dates or column_type.from_file)
+    # A text file, JSON or a sheet has no other way to hold "Jan 2026", so there it is a date.
+    is_settled = kind == "date" and (column_type.dates or not origin.has_types)
     if column_type.labels != "text" or kind == "text" or is_settled:
         return None
     column = partial(origin.column, name)

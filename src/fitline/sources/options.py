@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 from collections.abc import Callable, Collection, Iterable
 from numbers import Real
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, NamedTuple, TypeAlias, TypedDict
 
 from fitline.errors import DataError
 from fitline.options import unknown_option
@@ -27,6 +27,21 @@ class ReadOptions(TypedDict, total=False):
     encoding: str | None
     header: int | None
     scheduler: str | None
+
+
+class FileRequest(NamedTuple):
+    """What a caller wants of a file. `mentioned` are the names that it expects, which tell the header.
+
+    With `every_row`, blank rows and totals stay, with no values, so that results line up with the file.
+    """
+
+    mentioned: Collection[str]
+    options: ReadOptions
+    every_row: bool
+
+    @property
+    def expected(self) -> set[str]:
+        return {name.strip().casefold() for name in self.mentioned}
 
 
 # Those that any data may need, since any may hold text.

@@ -13,7 +13,6 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.sources.batch import Batch, Labels, Numbers
-from fitline.sources.categories import unnamed_index
 from fitline.sources.memory.columns import Converted, Stored, store
 from fitline.sources.memory.frames import Table, length_of, rows_from, table_of_columns
 from fitline.sources.options import ReadOptions
@@ -105,7 +104,7 @@ class Partitioned(Source):
 
     def __init__(self, groups: Sequence[Group], options: ReadOptions) -> None:
         super().__init__(tuple(dict.fromkeys(name for names, _ in groups for name in names)), options)
-        self._groups, self.row_labels = _aligned(groups), unnamed_index(self.names)
+        self._groups = _aligned(groups)
 
     def with_columns(self, columns: Mapping[str, Any]) -> Partitioned:
         wider = Partitioned(

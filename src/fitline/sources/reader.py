@@ -41,7 +41,7 @@ _USUAL_WORDS = frozenset(spelling.MISSING_LABELS)
 
 def to_column(values: Any, name: str, role: Role = "auto") -> Column:
     """Coerces a list, array or series of any type. Numbers are not copied unless their type needs it."""
-    stored, origin = store(values, name), Origin({})
+    stored, origin = store(values, name), Origin((), {})
     return ColumnReader(name, role, infer_type(name, [stored], origin), origin).read(stored, row_number)
 
 
@@ -88,9 +88,10 @@ class ColumnReader:
         is_usual = known.from_file or self._origin.typed_by_hand or self.role in ("number", "date")
         return _USUAL_WORDS.difference(known.kept) if is_usual else frozenset({""})
 
-    def preview(self, cells: Cells) -> None:
+    def preview(self) -> None:
         """Settles the decimal mark by a file's first cells, so that the rest can be parsed as it is split."""
-        self._numbers.settle_decimal(cells, None)
+        for cells in self._origin.head(self.name):
+            self._numbers.settle_decimal(cells, None)
 
     def stored(self, values: Any) -> Stored:
         return store(without_zone(values) if self.is_local else values, self.name)

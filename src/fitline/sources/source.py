@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from fitline.errors import DataError
 from fitline.sources.batch import Batch, Locate
 from fitline.sources.inference import code_like_cell, infer_type
-from fitline.sources.memory.columns import Stored, text_among
+from fitline.sources.memory.columns import Stored
 from fitline.sources.options import ReadOptions
 from fitline.sources.reader import ColumnReader
 from fitline.sources.schema import ColumnType, Kind, Request, Role
-from fitline.sources.text.evidence import Cells
 from fitline.sources.text.origin import Origin
 from fitline.sources.text.spelling import quoted
 
@@ -34,19 +33,15 @@ class Source(Origin, ABC):
     rereadable: bool = True
     in_memory: bool = False
     named: bool = True  # False where the predictors' names are ours, not the user's.
-    row_labels: frozenset[str] = frozenset()  # Columns that name the rows, which `.` leaves out.
     paths: tuple[Path, ...] = ()  # The files that are read.
     n_rows: int | None = None  # Known only where no pass is needed to count them.
     index: Any = None  # The rows' pandas index, if they have one.
 
     def __init__(self, names: tuple[str, ...], options: ReadOptions) -> None:
-        self.names, self.options = names, options
+        super().__init__(names, options)
+        # Columns that name the rows, which `.` leaves out. pandas stores an unnamed index under such a name.
+        self.row_labels = frozenset([name for name in names if name.startswith("__index_level_")])
         self._types: dict[str, ColumnType] = {}
-        self._wanted: Wanted = {}
-
-    @abstractmethod
-    def parts(self, name: str) -> Iterator[Stored]:
-        """A column from its start, as far as it can be seen without using up the data. Parts may overlap."""
 
     def column_type(self, name: str) -> ColumnType:
         if name not in self._types:
@@ -61,13 +56,6 @@ class Source(Origin, ABC):
         """A cell such as "1982", if this column's text may as well be categories as numbers or dates."""
         return code_like_cell(name, self.column_type(name), self)
 
-    def column(self, name: str) -> Iterator[Cells]:
-        return text_among(self.parts(name))
-
-    def neighbours(self, unused_too: bool) -> Iterator[Cells]:
-        for name in self.names if unused_too and self.typed_by_hand else self._wanted:
-            yield from self.head(name)
-
     def request(self, name: str, how: Role | Request) -> Request:
         if isinstance(how, str):
             return Request(how, self.column_type(name))
@@ -76,7 +64,7 @@ class Source(Origin, ABC):
 
     def readers(self, wanted: Wanted) -> dict[str, ColumnReader]:
         """For one pass."""
-        self._wanted = wanted
+        self.in_use = wanted
         return {name: ColumnReader(name, *self.request(name, how), self) for name, how in wanted.items()}
 
     def _require(self, name: str) -> None:

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
-from typing import Any
 
 from fitline.errors import DataError
 from fitline.sources.files.bulk import BulkParser, Parsed
-from fitline.sources.files.layout import MAX_FOOTNOTES, MAX_HEAD_ROWS, Request, Row, find_layout
+from fitline.sources.files.layout import MAX_FOOTNOTES, MAX_HEAD_ROWS, Row, find_layout
 from fitline.sources.files.separator import find_dialect
 from fitline.sources.files.text_file import MAX_LINE_BYTES, TextBlock, TextFile
 from fitline.sources.files.total_labels import words_in
-from fitline.sources.prefetch import WORTH_A_THREAD, one_ahead
-from fitline.sources.reader import ColumnReader
-from fitline.sources.stream import Part, Piece
+from fitline.sources.files.totals import TypedByHand
+from fitline.sources.options import FileRequest
+from fitline.sources.stream import LARGE_FILE, Piece, Readers, one_ahead
 from fitline.sources.text.spelling import quoted
 
 _PLAIN_HEAD_LINES = 40
@@ -23,16 +21,14 @@ _PLAIN_HEAD_LINES = 40
 _IRREGULAR_BYTES = 256 << 10
 
 
-class Delimited(Part):
+class Delimited(TypedByHand):
     """The head is split by Python, which finds the header in it. polars parses the rest.
 
     With `every_row`, and in a table of one column, a blank line between rows is a row with no values.
     """
 
-    typed_by_hand = True
-
-    def __init__(self, file: TextFile, request: Request) -> None:
-        self._file, self.total, first = file, file.size, file.first
+    def __init__(self, file: TextFile, request: FileRequest) -> None:
+        self._file, first = file, file.first
         head = _head_of(first)
         text = file.decode(head, 1)
         self._dialect = find_dialect(text, request.options.get("sep"), request.mentioned, file.label)
@@ -40,7 +36,7 @@ class Delimited(Part):
         if not rows:
             raise DataError(f"{file.label} is empty.")
         self._layout = layout = find_layout(rows[:MAX_HEAD_ROWS], request, file.place, self._dialect.sep)
-        self.names, self.row_labels = layout.names, layout.row_labels
+        super().__init__(layout, request)
         self.separator = self._dialect.sep if len(self.names) > 1 else None
         self._keeps_blanks = request.every_row or len(self.names) == 1
         body = rows[layout.body :]
@@ -51,12 +47,9 @@ class Delimited(Part):
         above_body = _last_line(rows[layout.body - 1]) if layout.body else rows[0].line - 1
         lines = range(above_body + 1, self._head_lines + 1)
         piece = self._piece_of_rows(body, self.names, lines, _after_lines(head, above_body), first.is_last)
-        self._head = replace(piece, done=first.done, notes=layout.notes + piece.notes)
+        self._head = piece._replace(done=first.done, notes=layout.notes + piece.notes)
 
-    def head(self, name: str) -> Any:
-        return self._head.columns[name]
-
-    def pieces(self, names: Sequence[str], numeric: Mapping[str, ColumnReader]) -> Iterator[Piece]:
+    def with_totals(self, names: Sequence[str], numeric: Readers) -> Iterator[Piece]:
         yield self._head
         if self._file.first.is_last:
             return
@@ -65,7 +58,7 @@ class Delimited(Part):
         line = 1 + self._head_lines
         unread = _after_lines(self._file.first.data, self._head_lines)
         blocks = islice(self._file.blocks(), 1, None)
-        for block in one_ahead(blocks) if self._file.size > WORTH_A_THREAD else blocks:
+        for block in one_ahead(blocks) if self._file.size > LARGE_FILE else blocks:
             # Python splits the last lines if they may be footnotes.
             body, tail = self._body_and_tail(block.data) if block.is_last else (block.data, b"")
             waiting = [part for part in (tail, body) if part]
@@ -87,7 +80,7 @@ class Delimited(Part):
                     rows, n_lines = self._dialect.split(text, line, self._file.place, is_last)
                     piece = self._piece_of_rows(rows, names, range(line, line + n_lines), data, is_last)
                     line, unread = line + n_lines, _after_lines(data, n_lines)
-                yield replace(piece, done=block.done)
+                yield piece._replace(done=block.done)
 
     def _body_and_tail(self, data: bytes) -> tuple[bytes, bytes]:
         last_line = data[data.rfind(b"\n", 0, -1) + 1 :]

@@ -12,28 +12,29 @@ import polars as pl
 from fitline.errors import DataError
 from fitline.forking import require_polars
 from fitline.sources.files.text_file import TextBlock, TextFile
-from fitline.sources.reader import ColumnReader
-from fitline.sources.stream import Part, Piece
+from fitline.sources.options import FileRequest
+from fitline.sources.stream import Piece, Readers, Stream
 from fitline.sources.text.spelling import quoted
 
 
-class JsonLines(Part):
+class JsonLines(Stream):
     """Values are taken as text, so that a key whose type changes down the file is read like a CSV column."""
 
     has_types = False
 
-    def __init__(self, file: TextFile, is_copied: bool) -> None:
+    def __init__(self, file: TextFile, request: FileRequest) -> None:
         require_polars()
-        self._file, self.total, self._is_copied = file, file.size, is_copied
-        self.names = tuple(dict.fromkeys(key for row in self._objects(file.first.data, 1) for key in row))
+        self._file, self._is_copied = file, request.every_row
+        keys = (key for row in self._objects(file.first.data, 1) for key in row)
+        super().__init__(tuple(dict.fromkeys(keys)), request.options)
         if not self.names:
             raise DataError(f"{file.label} is empty.")
         self._head = self._piece(file.first, 1, self.names)
 
-    def head(self, name: str) -> Any:
+    def first_values(self, name: str) -> Any:
         return self._head.columns[name]
 
-    def pieces(self, names: Sequence[str], numeric: Mapping[str, ColumnReader]) -> Iterator[Piece]:
+    def pieces(self, names: Sequence[str], numeric: Readers) -> Iterator[Piece]:
         line = 1
         for block in self._file.blocks():
             if self._is_copied and (late := set().union(*self._objects(block.data, line)) - set(self.names)):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from fitline.errors import DataError, warn
 from fitline.sources.files.total_labels import LABEL
 from fitline.sources.memory.frames import unique_names
-from fitline.sources.options import ReadOptions, na_values, spelled
+from fitline.sources.options import FileRequest, na_values, spelled
 from fitline.sources.schema import Kind
 from fitline.sources.text.evidence import column_kind
 from fitline.sources.text.spelling import cell_kind, quoted
@@ -42,18 +42,6 @@ class Row(NamedTuple):
     @property
     def is_marked(self) -> bool:
         return self.cells[0].lstrip().startswith(COMMENT_MARKS)
-
-
-@dataclass(frozen=True)
-class Request:
-    """What a caller wants of a file. `mentioned` are the names that it expects, which tell the header.
-
-    With `every_row`, blank rows and totals stay, with no values, so that results line up with the file.
-    """
-
-    mentioned: Collection[str]
-    options: ReadOptions
-    every_row: bool
 
 
 @dataclass
@@ -159,7 +147,9 @@ class Layout:
         return is_sentence and bool(self.kinds(row)) and all(self.kind(cell) == "text" for cell in others)
 
 
-def find_layout(rows: Sequence[Row], request: Request, place: Callable[[int], str], sep: str = "") -> Layout:
+def find_layout(
+    rows: Sequence[Row], request: FileRequest, place: Callable[[int], str], sep: str = ""
+) -> Layout:
     """`rows` are the first of a file or sheet, and there is at least one."""
     layout = Layout(place, frozenset(na_values(request.options) or ()))
     unmarked = [row for row in rows if not row.is_marked] or rows
@@ -171,7 +161,7 @@ def find_layout(rows: Sequence[Row], request: Request, place: Callable[[int], st
             f"The table at {place(rows[0].line)} has {width:,} columns; the limit is {MAX_COLUMNS:,}."
         )
     layout.sample(rows, width)
-    expected = {name.strip().casefold() for name in request.mentioned}
+    expected = request.expected
     position, has_header = _find_header(rows, width, layout, expected, request.options.get("header"))
     layout.body = position + has_header
     if not has_header:

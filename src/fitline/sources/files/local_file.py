@@ -17,10 +17,9 @@ from typing import IO, Any
 from fitline.errors import DataError
 from fitline.output import temporary
 from fitline.sources.files.delimited import Delimited
-from fitline.sources.files.layout import Request
 from fitline.sources.files.text_file import TextFile
-from fitline.sources.files.totals import WithoutTotals
-from fitline.sources.stream import Part
+from fitline.sources.options import FileRequest
+from fitline.sources.stream import Stream
 from fitline.sources.tables import Query
 from fitline.sources.text.spelling import quoted
 
@@ -99,15 +98,9 @@ class LocalFile:
         by_suffix = "Parquet" if self.path.suffix == ".parquet" else "text"
         return next((name for start, name in _FORMATS.items() if re.match(start, self._magic)), by_suffix)
 
-    def open(self, request: Request) -> Part:
-        with self.refusing_os_errors():
-            part = self._open(request)
-        checks_totals = part.typed_by_hand and request.options.get("summary_rows") != "keep"
-        return WithoutTotals(part, request) if checks_totals else part
-
-    def _open(self, request: Request) -> Part:
+    def open(self, request: FileRequest) -> Stream:
         if self.format in ("Parquet", "Arrow"):
-            return Query(partial(_scan, self.path, self._magic), self.label, self.size, self.path)
+            return Query(partial(_scan, self.path, self._magic), request.options, self.label, self.path)
         if self.format == "xlsx":
             from fitline.sources.files.workbook import Workbook
 
@@ -116,7 +109,7 @@ class LocalFile:
         if re.match(rb'\s*(\[\s*)?\{\s*"', text.first.data) or self.path.suffix in (".jsonl", ".ndjson"):
             from fitline.sources.files.json_lines import JsonLines
 
-            return JsonLines(text, request.every_row)
+            return JsonLines(text, request)
         return Delimited(text, request)
 
 

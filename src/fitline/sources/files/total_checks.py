@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, TypeAlias
@@ -35,9 +35,12 @@ class Labelled:
     verdict: Verdict = "data"
 
 
-def power_sums(table: Floats) -> Floats:
-    """The count, sum and sum of squares of each column."""
-    return np.array([np.isfinite(table).sum(axis=0), np.nansum(table, axis=0), np.nansum(table**2, axis=0)])
+def power_sums(table: Floats, starts: Sequence[int]) -> Floats:
+    """The count, sum and sum of squares of each column, in the rows from each start to the next."""
+    known = np.where(np.isnan(table), 0, table)
+    return np.stack(
+        [np.add.reduceat(power, starts, dtype=float) for power in (np.isfinite(table), known, known**2)], 1
+    )
 
 
 def judge(
@@ -56,7 +59,7 @@ def judge(
         by_statistic[row.column, statistic_of(row.label)].append(row)
     # A row may sum up the table, with or without the other labelled rows, or the rows above or below it as far
     # as the next of its kind.
-    own = power_sums(np.array([[row.values for row in rows]])).swapaxes(0, 1)
+    own = power_sums(np.array([row.values for row in rows]), range(len(rows)))
     with_labelled = whole + own.sum(axis=0)
     stretches = {row.row: [whole, others] for row, others in zip(rows, with_labelled - own, strict=True)}
     none = np.zeros_like(whole)

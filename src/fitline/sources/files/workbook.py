@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import fastexcel
 import polars as pl
 
 from fitline.errors import DataError
 from fitline.forking import require_polars
-from fitline.sources.files.layout import MAX_FOOTNOTES, MAX_HEAD_ROWS, Layout, Request, Row, find_layout
+from fitline.sources.files.layout import MAX_FOOTNOTES, MAX_HEAD_ROWS, Layout, Row, find_layout
 from fitline.sources.files.total_labels import LABEL, word_of
+from fitline.sources.files.totals import TypedByHand
 from fitline.sources.files.xlsx_archive import UNCALCULATED, checked_archive
-from fitline.sources.options import spelled
-from fitline.sources.reader import ColumnReader
-from fitline.sources.stream import Part, Piece
+from fitline.sources.options import FileRequest, spelled
+from fitline.sources.stream import Piece, Readers
 from fitline.sources.text.spelling import quoted
 
 _EARLY_DATE = "^(?:189|19[012])[0-9]-[0-9-]{5} "
@@ -36,12 +35,9 @@ class _Sheet(NamedTuple):
     layout: Layout
 
 
-class Workbook(Part):
-    typed_by_hand = True
-
-    def __init__(self, path: Path, label: str, request: Request) -> None:
+class Workbook(TypedByHand):
+    def __init__(self, path: Path, label: str, request: FileRequest) -> None:
         require_polars()
-        self.total = path.stat().st_size
         try:
             text, numbers, layout = _choose_sheet(
                 fastexcel.read_excel(checked_archive(path, label)), label, request
@@ -50,7 +46,7 @@ class Workbook(Part):
             raise DataError(
                 f"Cannot read {label} as an xlsx workbook: {quoted(str(error))}. Save it again."
             ) from None
-        self.names, self.row_labels = layout.names, layout.row_labels
+        super().__init__(layout, request)
         first_row = text["row"][layout.body - 1] + 1 if layout.body else text["row"][0]
         text = text.slice(layout.body)
         n_footnotes, notes = layout.footnotes(_rows(text.tail(2 * MAX_FOOTNOTES)))
@@ -67,38 +63,40 @@ class Workbook(Part):
             cells = every_row.to_frame("row").join(cells, "row", "left", maintain_order="left")
         lines, *columns = cells
         by_name = dict(zip(self.names, columns, strict=False))
-        piece = Piece(by_name, cells.height, lambda row: layout.place(lines[row]), self.total, words)
-        self._piece = replace(piece, notes=layout.notes + notes)
+        size, notes = path.stat().st_size, layout.notes + notes
+        self._piece = Piece(
+            by_name, len(lines), lambda row: layout.place(lines[row]), size, words, notes=notes
+        )
+        # Before the stand-in for a formula's result can be mistaken for a label.
+        self.pieces([name for name in self.names if name.casefold() in request.expected], {})
 
-    def head(self, name: str) -> Any:
-        return self._piece.columns[name]
-
-    def pieces(self, names: Sequence[str], numeric: Mapping[str, ColumnReader]) -> Iterator[Piece]:
+    def with_totals(self, names: Sequence[str], numeric: Readers) -> Iterator[Piece]:
         yield self._piece
 
+    def pieces(self, names: Sequence[str], numeric: Readers) -> Iterator[Piece]:
+        """Only the rows and columns that are used need their formulas' results."""
+        for name in names:
+            cells = self.first_values(name)
+            if cells.dtype == pl.String and (row := cells.index_of(UNCALCULATED)) is not None:
+                raise DataError(
+                    f"Column {quoted(name)} has a formula that was never calculated, at "
+                    f"{self.first_piece.locate(row)}. Open the workbook in a spreadsheet, have it recalculate, "
+                    "and save it."
+                )
+        return iter([self.first_piece])
 
-def refuse_uncalculated(part: Part, names: Iterable[str]) -> None:
-    """For a sheet without its totals, in which only the columns that are used need their formulas' results."""
-    (piece,) = part.pieces(part.names, {})
-    for name in names:
-        cells = piece.columns[name]
-        if cells.dtype == pl.String and (row := cells.index_of(UNCALCULATED)) is not None:
-            raise DataError(
-                f"Column {quoted(name)} has a formula that was never calculated, at {piece.locate(row)}. "
-                "Open the workbook in a spreadsheet, have it recalculate, and save it."
-            )
 
-
-def _choose_sheet(book: fastexcel.ExcelReader, label: str, request: Request) -> _Sheet:
+def _choose_sheet(book: fastexcel.ExcelReader, label: str, request: FileRequest) -> _Sheet:
     """The sheet asked for; else the first visible table with the mentioned columns, or with any cells."""
-    expected = {name.strip().casefold() for name in request.mentioned}
     first = None
     for loaded in _sheets(book, request.options.get("sheet"), label):
         text, numbers = _cells(book, loaded)
         if text.height:
             place = partial("row {2} of sheet {0} in {1}".format, quoted(loaded.name), label)
             sheet = _Sheet(text, numbers, find_layout(_rows(text.head(MAX_HEAD_ROWS)), request, place))
-            if len(sheet.layout.names) > 1 and expected <= {name.casefold() for name in sheet.layout.names}:
+            if len(sheet.layout.names) > 1 and request.expected <= {
+                name.casefold() for name in sheet.layout.names
+            }:
                 return sheet
             first = first or sheet
     if first is None:

@@ -6,7 +6,7 @@ import datetime as dt
 import numbers
 import struct
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -56,10 +56,6 @@ def is_instance(value: object, module: str, *classes: str) -> bool:
 def is_ready(values: object) -> bool:
     """Whether this is an array that the kernels can take as it is."""
     return type(values) is np.ndarray and values.dtype in READY and values.ndim == 1
-
-
-def text_among(parts: Iterable[Stored]) -> Iterator[Cells]:
-    return (part for part in parts if not isinstance(part, Numbers | Labels))
 
 
 def is_blank(stored: Stored) -> bool:

@@ -12,12 +12,11 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.sources.batch import Batch, Locate, Numbers, row_number
-from fitline.sources.categories import pandas_notes, unnamed_index
+from fitline.sources.categories import pandas_notes
 from fitline.sources.memory.columns import Stored, is_instance, is_ready, store
 from fitline.sources.options import ReadOptions
 from fitline.sources.schema import STORED, ColumnType
 from fitline.sources.source import Source, Wanted, batch_of
-from fitline.sources.text.evidence import Cells
 from fitline.sources.text.spelling import quoted
 
 if TYPE_CHECKING:
@@ -54,9 +53,6 @@ class Table(Source):
         if name not in self._converted:
             self._converted[name] = store(values, name)
         yield self._converted[name]
-
-    def head(self, name: str) -> Iterator[Cells]:
-        return self.column(name)
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         if self.n_rows < 2 * _WORTHWHILE_CHUNK or not (bounds := self._chunk_bounds(wanted)):
@@ -155,9 +151,7 @@ def as_table(data: Any, options: ReadOptions | None = None) -> Table | None:
     if is_instance(data, "pandas", "DataFrame"):
         return _pandas_table(data, options)
     if is_instance(data, "polars", "DataFrame"):
-        table = Table(_FrameColumns(data.columns, data.clone().to_series), data.height, None, options)
-        table.row_labels = unnamed_index(table.names)
-        return table
+        return Table(_FrameColumns(data.columns, data.clone().to_series), data.height, None, options)
     if is_instance(data, "pyarrow", "Table", "RecordBatch"):
         return _arrow_table(data, options)
     if isinstance(data, np.ndarray) and data.dtype.names:
@@ -173,7 +167,7 @@ def _pandas_table(data: Any, options: ReadOptions | None) -> Table:
     # The shallow copy pins the columns' positions.
     fetch = partial(_pandas_column, data.copy(deep=False), labels, levels)
     table = Table(_FrameColumns(names + levels, fetch), len(data), data.index, options)
-    table.row_labels = unnamed_index(names).union(levels)
+    table.row_labels |= set(levels)
     return table
 
 
@@ -195,7 +189,7 @@ def _arrow_table(data: Any, options: ReadOptions | None) -> Table:
     notes = pandas_notes((data.schema.metadata or {}).get(b"pandas"))
     fetch = partial(_arrow_column, data, notes.categoricals)
     table = Table(_FrameColumns(unique_names(data.schema.names), fetch), data.num_rows, None, options)
-    table.row_labels = notes.row_labels | unnamed_index(table.names)
+    table.row_labels |= notes.row_labels
     return table
 
 

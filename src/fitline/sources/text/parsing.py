@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
@@ -24,9 +23,13 @@ def without_missing(cells: pl.Series, na: tuple[str, ...] | None = None) -> pl.S
 
 def numbers_or_nan(cells: Cells, decimal: str | None = None) -> NDArray[Any]:
     """A rough reading that refuses nothing, for checks on columns that are not fitted."""
-    series = as_series(cells).str.strip_chars()
-    values, _ = formatted_numbers(series, decimal or deciding_mark(series) or ".")
-    return values.cast(pl.Float64).to_numpy().astype(np.float64)
+    series = as_series(cells)
+    if not series.dtype.is_numeric():
+        decimal = decimal or deciding_mark(series) or "."
+        plain = series.cast(pl.Float64, strict=False)
+        is_plain = decimal == "." and plain.null_count() == series.null_count()
+        series = plain if is_plain else formatted_numbers(series.str.strip_chars(), decimal)[0]
+    return series.cast(pl.Float64).to_numpy()
 
 
 def exact_integers(text: Cells) -> pl.Series | None:
