@@ -48,7 +48,7 @@ MODELS = {
 TYPE = """(cells) => {
     for (const label of document.querySelectorAll("#box label")) {
         const field = label.lastElementChild, cell = cells[label.firstChild.data.trim()];
-        field.value = field.type === "date" ? cell.slice(0, 10) : cell;
+        field.value = field.type === "date" ? cell.slice(0, 10) : cell.replace(/\\.0$/, "");
         field.dispatchEvent(new Event("input"));
     }
     return [...document.querySelectorAll("#prediction p")].map((answer) => answer.found).filter(Boolean);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -29,8 +30,13 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: in_place(value) if type(value) is str else value,
     )
-    environment.filters["unbroken"] = _unbroken
+    environment.filters |= {"unbroken": _unbroken, "letters": _letters}
     return environment
+
+
+def _letters(rows: Sequence[Sequence[str]]) -> int:
+    """Across a table, in which only a long name can wrap."""
+    return sum(min(max(map(len, column)), 25) + 2 for column in zip(*rows, strict=False))
 
 
 def _unbroken(text: str) -> Markup:

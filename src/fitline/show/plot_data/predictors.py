@@ -154,6 +154,10 @@ class Survey:
     def of(fit: Result, fitted: FittedRows) -> Survey:
         design, predictors = fit.design, predictors_of(fit)
         labelled = [predictor for predictor in predictors if predictor.is_label]
+        # A factor may be made from a column of labels, by a condition.
+        read = {name for name in design.plan.input_columns if design.predictor_roles[name] == "label"}
+        names = read - {predictor.key for predictor in labelled}
+        labelled += [Predictor(Expression.of_column(name), is_label=True) for name in sorted(names)]
 
         def look(rows: Rows) -> Survey:
             used, columns = rows.used(), rows.batch.columns
