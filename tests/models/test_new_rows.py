@@ -75,7 +75,7 @@ def test_a_check_that_cannot_be_made_is_not_passed():
         (lambda m: fitline.fit(FRAME.a.values, FRAME.e.values, ridge=np.ones(2)), "ridge must be"),
         (lambda m: fitline.fit(FRAME, "e ~ a"), "first argument is a formula"),
         (lambda m: fitline.fit("e ~ 1", FRAME).vif(), "at least one predictor"),
-        (lambda m: fitline.fit_logistic("k ~ a", FRAME).anova(), "least-squares fits"),
+        (lambda m: fitline.fit_logistic("k ~ a", FRAME, firth=True).anova(), "different penalties"),
         (lambda m: fitline.fit("e ~ a", FRAME, weights=FRAME.b).diagnostics(FRAME), "weights as values"),
         (lambda m: m.test(["a = 0"]), "one text"),
         (lambda m: m.check(FRAME.assign(e=FRAME.c)), "very rows"),

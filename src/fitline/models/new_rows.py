@@ -17,10 +17,24 @@ from fitline.sources.memory.columns import is_instance
 from fitline.sources.memory.frames import as_table
 from fitline.sources.schema import require_agreement
 
+EXPOSURE = "(exposure)"
+
 
 def predictors_of(design: Design, named: bool, new: Any, **options: Unpack[ReadOptions]) -> Source:
-    """Tables are matched by name and arrays by position, as is a table whose names the fit never knew."""
+    """A fit that was given its exposure as values predicts for an exposure of 1, unless `new` has that column."""
     wanted = design.plan.input_columns
+    if EXPOSURE not in wanted:
+        return _matched(design, wanted, named, new, **options)
+    source = _matched(design, tuple(name for name in wanted if name != EXPOSURE), named, new, **options)
+    if EXPOSURE in source.names or source.n_rows is None:
+        return source
+    return with_columns(source, {EXPOSURE: np.ones(source.n_rows)})
+
+
+def _matched(
+    design: Design, wanted: tuple[str, ...], named: bool, new: Any, **options: Unpack[ReadOptions]
+) -> Source:
+    """Tables are matched by name and arrays by position, as is a table whose names the fit never knew."""
     if is_instance(new, "pandas", "Series") and _is_labelled_row(new, wanted):
         new = new.to_dict()
     if not _is_table(new, design):
@@ -41,6 +55,11 @@ def rows_of(design: Design, named: bool, data: Any, y: Any = None, **options: Un
             raise FitlineError("The response is needed too: pass a table, or the pair (x, y).")
         return open_source(data, mentioned=design.plan.columns, **options)
     response = y[:, 0] if isinstance(y, np.ndarray) and y.shape[1:] == (1,) else y
+    if EXPOSURE in design.plan.input_columns or design.trials == "(trials)":
+        raise FitlineError(
+            "Each response needs its exposure or trials, which this fit was given as values. Fit a table, and "
+            "give that column's name."
+        )
     return with_columns(predictors_of(design, named, data, **options), {design.response.columns[0]: response})
 
 
