@@ -44,10 +44,10 @@ VERBS = {
 
 # A flag that does nothing without one of some others.
 NEEDS = {
-    "residuals": ("plot", "report"),
+    **dict.fromkeys(("residuals", "plot_kind", "terms", "bands", "color", "x_axis"), ("plot", "report")),
     "pairwise": ("means",),
     "hold": ("effects", "effects_by", "means"),
-    "scale": ("at", "effects", "effects_by", "means", "score", "cross_validate"),
+    "scale": ("at", "effects", "effects_by", "means", "score", "cross_validate", "plot", "report"),
 }
 
 ONE_FIT = Flags(
@@ -58,6 +58,11 @@ ONE_FIT = Flags(
     diagnostics=option("Write each row's residual, leverage and influence.", "OUT"),
     reverse=switch("Fit x on y instead."),
     residuals=switch("Draw the residuals on the plot."),
+    plot_kind=option("Draw effects, added-variable panels, coefficients or the fitted values.", "KIND"),
+    terms=option("Draw only this predictor; repeat it for more.", "NAME", multiple=True),
+    bands=option("The bands to draw.", "[confidence|prediction|both|none]"),
+    color=option("The line's colour; repeat it for each group's.", "COLOUR", multiple=True),
+    x_axis=option("The scale of the plot's x axis.", None, click.Choice(["log", "linear"])),
 )
 
 

@@ -16,6 +16,12 @@ from fitline.cli.results import rendered
 from fitline.cli.side_by_side import side_by_side, write_models
 from fitline.sources import Source
 
+# The option of `plot` that each flag sets.
+PLOT_OPTIONS = {name: name for name in ("residuals", "both", "deming", "terms", "bands")} | {
+    "plot_kind": "kind",
+    "color": "colors",
+}
+
 
 def fit_one(
     verb: str,
@@ -73,8 +79,10 @@ def _write_files(model: Any, source: Source, asked: dict[str, Any], flags: dict[
         from fitline.models.saving import save
 
         save(model.result, asked["save"], source.paths)
-    marks: dict[str, Any] = {name: asked[name] for name in ("residuals", "both", "deming") if name in asked}
-    marks |= {"at": points_at(model, flags["at"], flags), "level": flags["level"]}
+    marks: dict[str, Any] = {name: asked[flag] for flag, name in PLOT_OPTIONS.items() if flag in asked}
+    marks |= {"at": points_at(model, flags["at"], flags), "level": flags["level"], "scale": flags["scale"]}
+    if "x_axis" in asked:
+        marks["log_x"] = asked["x_axis"] == "log"
     if flags["plot"] or "plot_diagnostics" in asked:
         from fitline.show.figures import headless, save_figure
 

@@ -32,6 +32,7 @@ from fitline.moments.summary import Moments
 from fitline.sources import Level, Role, Source
 
 if TYPE_CHECKING:
+    from fitline.estimators.exported import GradientTrees, Noise
     from fitline.estimators.influence import Influence
     from fitline.estimators.lasso.search import Search
     from fitline.estimators.scores import Scores
@@ -143,6 +144,10 @@ class Result(ABC):
     def gradient(self, rows: Rows) -> Array:
         """How each row's linear predictor (across) moves with each parameter of the covariance (down)."""
         raise self.unsupported("An interval")
+
+    def gradient_trees(self) -> GradientTrees:
+        """`gradient`, to export."""
+        raise self.unsupported("An exported interval")
 
     def partial(self, rows: Rows, variable: int) -> Array | None:
         """The derivatives in one variable of the linear predictor, and below it of `gradient`.
@@ -435,6 +440,11 @@ class Result(ABC):
     ) -> tuple[Array, Array]:
         """The interval for a new observation, on the scale of the response."""
         raise self.unsupported("A prediction interval")
+
+    @property
+    def noise_family(self) -> Noise | None:
+        """How a new observation varies. None if `prediction_bounds` only adds normal noise of one size."""
+        return None
 
     # Words.
 

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.estimators.covariance import Covariance
+from fitline.estimators.exported import GradientTrees
 from fitline.estimators.notes import collinear_warnings
 from fitline.estimators.result import Result
 from fitline.estimators.ridge import Penalty, RidgeSolution
@@ -26,7 +27,7 @@ from fitline.moments.rows import Rows
 from fitline.moments.saved import moments_document, read_moments
 from fitline.moments.solution import PROMISED_DIGITS, Solution, scaled_up
 from fitline.moments.summary import Moments
-from fitline.moments.trees import fitted_tree
+from fitline.moments.trees import column_trees, fitted_tree
 
 
 @dataclass(eq=False)
@@ -121,6 +122,11 @@ class SolvedResult(Result):
 
     def gradient(self, rows: Rows) -> Array:
         return self._gradient(rows)
+
+    def gradient_trees(self) -> GradientTrees:
+        solution = self.solution
+        matrix = solution.directions[0, :, :-1] * (self._unit / solution.lengths)[:, None]
+        return GradientTrees(fitted_tree(solution), column_trees(solution.moments), matrix)
 
     @cached_property
     def _fitted_and_variance(self) -> Projection | None:

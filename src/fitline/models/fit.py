@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from fitline.inference.hypotheses import HypothesisTest
     from fitline.inference.scoring import Score
     from fitline.line.validation import DetectionLimit
+    from fitline.show.plot_options import Bands, PlotKind, PlotScale
 
     # A table with a row for each row of the data: pandas if the data was, and otherwise polars.
     Frame: TypeAlias = pl.DataFrame | pd.DataFrame
@@ -361,8 +362,14 @@ class Fit:
         deming: float | None = None,
         at: Any = None,
         level: float = 0.95,
+        kind: PlotKind = "auto",
+        terms: str | Sequence[str] | None = None,
+        scale: PlotScale = "response",
+        bands: Bands = "auto",
+        colors: str | Sequence[str] | None = None,
+        log_x: bool | None = None,
     ) -> Axes | NDArray[Any]:
-        """Draw the rows with the line or curve and its bands; for several predictors, added-variable panels.
+        """Draw the rows with the line or curve and its bands; for several predictors, each one's effect.
 
         Args:
             ax: The axes to draw on, or one for each panel.
@@ -372,6 +379,12 @@ class Fit:
             deming: Add Deming's line, for this ratio of var(y error) to var(x error).
             at: Mark the prediction there; given as to `predict`.
             level: The coverage of the bands.
+            kind: "effects", "added-variable", "coefficients", or "fitted" for the response against the fit.
+            terms: The predictors, or the coefficients, to draw.
+            scale: "original" draws a transformed response and its predictor in their columns' own units.
+            bands: "confidence", "prediction", "both" or "none".
+            colors: A matplotlib colour, or one for each group.
+            log_x: Whether the axis across is logarithmic. By default it is for a curve's doses.
         """
         from fitline.show.plot import plot
         from fitline.show.plot_options import PlotOptions
@@ -382,9 +395,8 @@ class Fit:
             if data is None and result.source is None
             else given_rows.rows_of(result, data, weighted=False)
         )
-        return plot(
-            result, rows, ax, PlotOptions(residuals, both, deming, given_rows.points(result, at), level)
-        )
+        marks = residuals, both, deming, given_rows.points(result, at)
+        return plot(result, rows, ax, PlotOptions(*marks, level, kind, terms, scale, bands, colors, log_x))
 
     def plot_diagnostics(self, axes: Any = None, *, data: Any = None) -> NDArray[Any]:
         """Draw R's four panels: residuals against fitted values, Q-Q, scale-location, and leverage."""
