@@ -1,8 +1,9 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.13
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench wheel lowest
+.PHONY: demo test lint bench wheel lowest newest
 
 # The kernels run compiled here, so the first run takes some seconds more, and warms their cache.
 demo: .venv/has-fitline
@@ -30,6 +31,12 @@ lowest:
 	sed -nE '/^dependencies/,/^.project.scripts/s/.*"([a-z0-9-]+)[^>]*>=([0-9.]+)".*/\1==\2/p' pyproject.toml >.venv-lowest/pins
 	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/pins --editable . --group test
 	.venv-lowest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# The tests, on what a fresh install gets today, which constraints.txt hides from every other target.
+newest:
+	$(NEWEST_PYTHON) -m venv --clear --upgrade-deps .venv-newest
+	.venv-newest/bin/pip install --quiet --editable . --group test
+	.venv-newest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .venv/has-fitline: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -42,7 +42,6 @@ def test_matches_scipy(x, y, options):
 @pytest.mark.parametrize(
     ("x", "y", "options", "words"),
     [
-        ([1, 1, 1], [1, 2, 3], {}, "does not vary"),
         ([1, 2, 3], [1, 2], {}, "length"),
         (X[:, 0], GAP, {"nan_policy": "raise"}, "missing"),
         ([1, 2, 3], [1, 2, 4], {"alternative": "both"}, "alternative"),
@@ -51,3 +50,16 @@ def test_matches_scipy(x, y, options):
 def test_refusals_are_value_errors(x, y, options, words):
     with pytest.raises(ValueError, match=words):
         linregress(x, y, **options)
+
+
+@pytest.mark.parametrize("x", [np.ones(12), np.column_stack([X[:, :2], np.ones(12)])])
+def test_a_constant_x_is_refused_or_nan_as_in_the_installed_scipy(x):
+    y = Y if x.ndim == 2 else Y[:, 0]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            expected = stats.linregress(x, y)
+    except ValueError:
+        with pytest.raises(ValueError, match="does not vary"):
+            linregress(x, y)
+    else:
+        np.testing.assert_allclose(linregress(x, y), expected, rtol=1e-9)

@@ -6,6 +6,7 @@ import math
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import scipy
 
 from fitline.api.fitting import fit
 from fitline.errors import FitlineError
@@ -14,6 +15,9 @@ from fitline.kernels.vector import Array
 
 Alternative = Literal["two-sided", "less", "greater"]
 NanPolicy = Literal["propagate", "omit", "raise"]
+
+# From 1.18 SciPy gives NaN for the errors of two points, and for a constant x. Before, it gave 0 and refused.
+_GIVES_NAN = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0.dev0"
 
 
 class _Unpacked(NamedTuple):
@@ -84,15 +88,24 @@ def _line(x: Array, y: Array, masked: Any, alternative: Alternative, nan_policy:
         )
         if complete < (len(x) if nan_policy == "propagate" else 2):
             return undefined
+        if _GIVES_NAN and _is_constant(x, y, nan_policy):
+            return undefined
         raise
     if line.n_dropped and nan_policy == "propagate":
         return undefined
     (intercept, slope), (intercept_stderr, stderr) = line.coef.tolist(), line.stderr.tolist()
-    if line.n == 2:  # SciPy's conventions, where there is nothing to estimate an error from
-        intercept_stderr, stderr, p = 0.0, 0.0, float(slope == 0)
+    if line.n == 2:  # there is nothing to estimate an error from
+        intercept_stderr, stderr, p = [math.nan] * 3 if _GIVES_NAN else (0.0, 0.0, float(slope == 0))
     else:
         t = slope / stderr if stderr else slope * math.inf
         p = float(t_p(t, line.df_resid))
         if alternative != "two-sided":
             p = p / 2 if (t > 0) == (alternative == "greater") else 1 - p / 2
     return np.array([slope, intercept, line.r, p, stderr, intercept_stderr])
+
+
+def _is_constant(x: Array, y: Array, nan_policy: NanPolicy) -> bool:
+    if len(x) != len(y):
+        return False
+    is_complete = (x == x) & (y == y)
+    return bool((nan_policy != "raise" or is_complete.all()) and len(np.unique(x[is_complete])) == 1)
