@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fitline.models.kinds import LogisticFit, load
     from fitline.models.linear import LinearFit, merge
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "DataError",
