@@ -34,6 +34,8 @@ class Numbers:
         return Numbers(self.values[rows], missing, self.ticks_per_day)
 
     def with_missing(self, missing: NDArray[Any]) -> Numbers:
+        if not missing.any():
+            return self
         if self.values.dtype.kind == "f":
             return Numbers(np.where(missing, np.nan, self.values))
         return Numbers(

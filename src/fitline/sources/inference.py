@@ -22,7 +22,9 @@ def infer_type(name: str, parts: Iterable[Stored], origin: Origin) -> ColumnType
             found = STORED["text"]
             break
         if isinstance(stored, Numbers):
-            found = stored_type(stored)
+            found = STORED[
+                "date" if stored.ticks_per_day else "boolean" if stored.values.dtype == bool else "number"
+            ]
             if not is_blank(stored):
                 break
             continue
@@ -35,12 +37,6 @@ def infer_type(name: str, parts: Iterable[Stored], origin: Origin) -> ColumnType
         # With no number among them, marks such as + and - are labels.
         found = STORED["text"] if len(words.difference(spelling.MISSING_LABELS)) > 1 else ColumnType("number")
     return with_options(found._replace(from_file=True) if origin.typed_by_hand else found, origin.options)
-
-
-def stored_type(numbers: Numbers) -> ColumnType:
-    return STORED[
-        "date" if numbers.ticks_per_day else "boolean" if numbers.values.dtype.kind == "b" else "number"
-    ]
 
 
 def with_options(column_type: ColumnType, options: ReadOptions) -> ColumnType:
@@ -68,18 +64,3 @@ def _text_type(name: str, kind: Kind, cells: Cells, sample: list[str], origin: O
         elif kind == "date" and all_values_match(spelling.ISO_DATE, kind, sample, tuple):
             labels = "values"
     return ColumnType(kind, labels=labels)
-
-
-def code_like_cell(name: str, column_type: ColumnType, origin: Origin) -> str | None:
-    """An example, if a typed table stores this column as text that is all whole numbers or all periods."""
-    kind = column_type.kind
-    # A text file, JSON or a sheet has no other way to hold "Jan 2026", so there it is a date.
-    is_settled = kind == "date" and (column_type.dates or not origin.has_types)
-    if column_type.labels != "text" or kind == "text" or is_settled:
-        return None
-    column = partial(origin.column, name)
-    pattern = spelling.WHOLE_NUMBER if kind == "number" else spelling.PERIOD
-    for sample in map(sample_of, column()):
-        if example := next((cell for cell in sample if spelling.cell_kind(cell) == kind), None):
-            return example if all_values_match(pattern, kind, sample, column) else None
-    return None

@@ -33,7 +33,7 @@ def without_codes(numbers: Numbers, na: tuple[str, ...]) -> Numbers:
     with np.errstate(over="ignore"):
         for code in codes_in(na):
             is_code |= values == code
-    return numbers.with_missing(is_code) if is_code.any() else numbers
+    return numbers.with_missing(is_code)
 
 
 class CodeWatch:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial, reduce
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -115,72 +116,45 @@ class Partitioned(Source):
 
     def parts(self, name: str) -> Iterator[Stored]:
         """Of text, a sample from each of the first partitions."""
-        values = self._holder(name)
-        if not is_dask(values):
-            yield store(np.atleast_1d(values), name)
-        elif not self._is_text(name):
-            yield store(self._no_rows(name), name)
+        if self._is_text(name):
+            yield from islice(self._each([name], partial(_sample, name)), _PARTITIONS_SAMPLED)
         else:
-            layout, partitions = self._partitions([name])
-            for partition in partitions[:_PARTITIONS_SAMPLED]:
-                yield self._run(partial(_sample, name, layout), [partition], lambda first, _: first)
+            yield store(self._example(name), name)
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         """Brings the rows here, a partition at a time: for results that have a row per row."""
-        read, partitions = self._reading(wanted)
-        for partition in partitions:
-            batch = self._run(read, [partition], lambda first, _: first)
-            batch.threaded = True
-            yield batch
+        return (replace(batch, threaded=True) for batch in self._each(wanted, self._reading(wanted)))
 
     def fold(self, wanted: Wanted, summarise: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
-        read, partitions = self._reading(wanted)
-        return self._run(lambda *partition: summarise(read(*partition)), partitions, merge)
+        read = self._reading(wanted)
+        return self._fold(wanted, lambda table, number: summarise(read(table, number)), merge)
 
     def fold_numbered(
         self, wanted: Wanted, summarise: Callable[[Batch, int], T], merge: Callable[[T, T], T]
     ) -> T:
         """The partitions' lengths are not known, so a pass over one column counts them first."""
-        lengths = self.fold(dict(list(wanted.items())[:1]), lambda batch: [batch.n_rows], operator.add)
-        read, partitions = self._reading(wanted)
-        starts = list(accumulate(lengths, initial=0))
-        return self._run(
-            lambda *partition: summarise(read(*partition), starts[partition[0]]), partitions, merge
-        )
+        lengths = self._fold(list(wanted)[:1], lambda table, _: [table.n_rows], operator.add)
+        read, starts = self._reading(wanted), [0, *accumulate(lengths)]
+        return self._fold(wanted, lambda table, number: summarise(read(table, number), starts[number]), merge)
 
     def table(self, columns: Mapping[str, Any], *, per_row: bool) -> Any:
         if not any(hasattr(values, "divisions") for _, values in self._groups):
             return super().table(columns, per_row=per_row)
         return Table({}, 0, index=()).table(columns, per_row=False)
 
-    def _run(
-        self, task: Callable[..., T], partitions: Sequence[tuple[Any, ...]], merge: Callable[[T, T], T]
-    ) -> T:
-        return fold_tasks(task, partitions, merge, self.options.get("scheduler"))
-
-    def _holder(self, name: str) -> Any:
-        return next(values for names, values in reversed(self._groups) if name in names)
-
-    def _no_rows(self, name: str) -> Any:
+    def _example(self, name: str) -> Any:
+        """A scalar as one row; any other column with no rows."""
         names, values = next(group for group in reversed(self._groups) if name in group[0])
-        return _table([(names, getattr(values, "columns", ()))], [first_rows(values)], {}).columns[name]
+        block = first_rows(values) if is_dask(values) else np.atleast_1d(values)
+        return _table([(names, getattr(values, "columns", ()))], [block], {}).columns[name]
 
     def _is_text(self, name: str) -> bool:
-        if not is_dask(self._holder(name)):
-            return False
-        dtype = self._no_rows(name).dtype
-        return dtype.kind in "OUST" and dtype.name != "category"
+        example = self._example(name)
+        return not len(example) and example.dtype.kind in "OUST" and example.dtype.name != "category"
 
-    def _reading(self, wanted: Wanted) -> tuple[Callable[..., Batch], list[tuple[Any, ...]]]:
+    def _reading(self, wanted: Wanted) -> Callable[[Table, int], Batch]:
+        """Any text that is wanted as numbers or dates is surveyed first, so that all partitions read it alike."""
         requests = {name: self.request(name, how) for name, how in wanted.items()}
-        findings = self._survey(requests)
-        for name, found in findings:
-            requests[name] = requests[name]._replace(type=requests[name].type.merged(found))
-        layout, partitions = self._partitions(list(wanted))
-        return partial(_read, requests, findings, self.options, layout), partitions
-
-    def _survey(self, requests: Mapping[str, Request]) -> Schema:
-        """A pass over any text that is wanted as numbers or dates, so that all partitions then read it alike."""
         unsettled = {
             name: Request(role, known)
             for name, (role, known) in requests.items()
@@ -188,13 +162,30 @@ class Partitioned(Source):
             and (known.dates is None if known.kind == "date" else None in (known.decimal, known.unit))
             and self._is_text(name)
         }
-        if not unsettled:
-            return ()
-        layout, partitions = self._partitions(list(unsettled))
-        return self._run(partial(_findings, unsettled, self.options, layout), partitions, merged_schema)
+        findings = self._fold(unsettled, partial(_findings, unsettled), merged_schema) if unsettled else ()
+        for name, found in findings:
+            requests[name] = requests[name]._replace(type=requests[name].type.merged(found))
 
-    def _partitions(self, wanted: Sequence[str]) -> tuple[Layout, list[tuple[Any, ...]]]:
-        """The needed groups' layout; and for each partition its number, then its block of each."""
+        def read(table: Table, number: int) -> Batch:
+            batch = table.batch(requests, rows_from(0, f"partition {number}"))
+            return replace(batch, threaded=False, findings=merged_schema(findings, batch.findings))
+
+        return read
+
+    def _fold(
+        self, wanted: Collection[str], work: Callable[[Table, int], T], merge: Callable[[T, T], T]
+    ) -> T:
+        return fold_tasks(*self._tasks(wanted, work), merge, self.options.get("scheduler"))
+
+    def _each(self, wanted: Collection[str], work: Callable[[Table, int], T]) -> Iterator[T]:
+        task, partitions = self._tasks(wanted, work)
+        for partition in partitions:
+            yield fold_tasks(task, [partition], operator.add, self.options.get("scheduler"))
+
+    def _tasks(
+        self, wanted: Collection[str], work: Callable[[Table, int], T]
+    ) -> tuple[Callable[..., T], list[tuple[Any, ...]]]:
+        """A task that gives `work` a partition's table and number; and its arguments, for each partition."""
         layout: list[tuple[Sequence[str], Sequence[Any]]] = []
         blocks: list[Any] = []
         for names, values in self._groups:
@@ -213,7 +204,8 @@ class Partitioned(Source):
             raise _not_lined_up(layout[-1][0][0])
         n_partitions = counts.pop()
         blocks = [own if isinstance(own, list) else [own] * n_partitions for own in blocks]
-        return layout, list(zip(range(n_partitions), *blocks, strict=True))
+        partitions, options = list(zip(range(n_partitions), *blocks, strict=True)), self.options
+        return lambda number, *own: work(_table(layout, own, options), number), partitions
 
 
 def _delayed_blocks(values: Any) -> list[Any]:
@@ -272,33 +264,17 @@ def _table(layout: Layout, blocks: Sequence[Any], options: ReadOptions) -> Table
     return table_of_columns(columns, options)
 
 
-def _sample(name: str, layout: Layout, number: int, *blocks: Any) -> Stored:
-    stored = store(_table(layout, blocks, {}).columns[name], name)
+def _sample(name: str, table: Table, number: int) -> Stored:
+    stored = store(table.columns[name], name)
     if isinstance(stored, Numbers | Labels):
         return stored.take(slice(1000))
     return Converted(sample_of(stored)) if isinstance(stored, Converted) else sample_of(stored)
 
 
-def _findings(
-    requests: Mapping[str, Request], options: ReadOptions, layout: Layout, number: int, *blocks: Any
-) -> Schema:
-    table = _table(layout, blocks, options)
+def _findings(requests: Mapping[str, Request], table: Table, number: int) -> Schema:
     table.is_whole = False
     readers = table.readers(requests)
     for name, reader in readers.items():
         with suppress(DataError):  # another partition may settle it, and if not, the next pass says so
             reader.read(next(table.parts(name)), str)
     return tuple((name, found) for name, reader in readers.items() if (found := reader.findings))
-
-
-def _read(
-    requests: Mapping[str, Request],
-    findings: Schema,
-    options: ReadOptions,
-    layout: Layout,
-    number: int,
-    *blocks: Any,
-) -> Batch:
-    batch = _table(layout, blocks, options).batch(requests, rows_from(0, f"partition {number}"))
-    batch.threaded, batch.findings = False, merged_schema(findings, batch.findings)
-    return batch

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from fitline.errors import DataError
 from fitline.sources.batch import Batch, Locate
-from fitline.sources.inference import code_like_cell, infer_type
+from fitline.sources.inference import infer_type
 from fitline.sources.memory.columns import Stored
 from fitline.sources.options import ReadOptions
 from fitline.sources.reader import ColumnReader
 from fitline.sources.schema import ColumnType, Kind, Request, Role
+from fitline.sources.text import spelling
+from fitline.sources.text.evidence import all_values_match, sample_of
 from fitline.sources.text.origin import Origin
 from fitline.sources.text.spelling import quoted
 
@@ -54,7 +56,17 @@ class Source(Origin, ABC):
 
     def code_like_cell(self, name: str) -> str | None:
         """A cell such as "1982", if this column's text may as well be categories as numbers or dates."""
-        return code_like_cell(name, self.column_type(name), self)
+        column_type, kind = self.column_type(name), self.kind(name)
+        # A text file, JSON or a sheet has no other way to hold "Jan 2026", so there it is a date.
+        is_settled = kind == "date" and (column_type.dates or not self.has_types)
+        if column_type.labels != "text" or kind == "text" or is_settled:
+            return None
+        column = partial(self.column, name)
+        pattern = spelling.WHOLE_NUMBER if kind == "number" else spelling.PERIOD
+        for sample in map(sample_of, column()):
+            if example := next((cell for cell in sample if spelling.cell_kind(cell) == kind), None):
+                return example if all_values_match(pattern, kind, sample, column) else None
+        return None
 
     def request(self, name: str, how: Role | Request) -> Request:
         if isinstance(how, str):

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitline.forking import require_polars
-from fitline.sources.files.dialect import Dialect, RowIndex
+from fitline.sources.files.dialect import Dialect
 from fitline.sources.files.layout import COMMENT_MARKS
 from fitline.sources.reader import ColumnReader
 from fitline.sources.text.spelling import are_plain_numbers
@@ -21,9 +21,23 @@ from fitline.sources.text.spelling import are_plain_numbers
 if TYPE_CHECKING:
     import polars as pl
 
+_NEWLINE, _RETURN, _QUOTE = b'\n\r"'
+# Comparisons are made on this many bytes at a time, which stay in the cache.
+_SLICE = 1 << 18
+# Between blanks, these show that a run of them stands for one separator.
+_PADDING = (b"  ", b"\n ", b" \n", b" \r", b"\t")
 _MARKS = tuple(mark.encode() for mark in COMMENT_MARKS)
 # Given a row's text, its line and whether a blank line is just above it, says whether it is data, or refuses it.
 IsData = Callable[[bytes, int, bool], bool]
+
+
+class RowIndex(NamedTuple):
+    """The whole rows of a block: the byte and the line (from 0) where each starts, and where the next would."""
+
+    starts: NDArray[Any]
+    lines: NDArray[Any]
+    n_cells: NDArray[Any]
+    is_blank: NDArray[Any]
 
 
 class Parsed(NamedTuple):
@@ -65,7 +79,9 @@ class BulkParser:
 
     def parse(self, data: bytes, first_line: int, is_last: bool, is_data: IsData) -> Parsed | None:
         """None if the block must be split in Python."""
-        if not data or self._dialect.is_padded(data):
+        sep = self._dialect.sep
+        is_padded = sep == " " and (data[:1] == b" " or any(pad in data for pad in _PADDING))
+        if not data or is_padded or self._dialect.wide_gaps:
             return None
         has_marks = any(
             mark[:1] in data and (data.startswith(mark) or b"\n" + mark in data) for mark in _MARKS
@@ -75,9 +91,9 @@ class BulkParser:
             # A number in every last cell rules out short and blank rows; the total then rules out long ones.
             last = frame.to_series(-1)
             is_filled = last.dtype.is_numeric() and not last.has_nulls()
-            if is_filled and self._dialect.count_separators(data) == frame.height * (self._width - 1):
+            if is_filled and _count(data, ord(sep)) == frame.height * (self._width - 1):
                 return Parsed(frame, range(frame.height), frame.height, len(data))
-        index = self._dialect.index(data)
+        index = _index(data, ord(sep))
         if index is None or (is_last and index.starts[-1] < len(data)):
             return None
         is_row = self._rows_of_data(data, index, first_line, is_data)
@@ -169,3 +185,72 @@ class BulkParser:
             )
         except pl.exceptions.PolarsError:
             return None
+
+
+def _count(block: bytes, byte: int) -> int:
+    data = np.frombuffer(block, np.uint8)
+    starts = range(0, len(data), _SLICE)
+    return sum(int(np.count_nonzero(data[start : start + _SLICE] == byte)) for start in starts)
+
+
+def _index(block: bytes, sep: int) -> RowIndex | None:
+    """None if the block has no whole row, or a quote that is out of place."""
+    data = np.frombuffer(block, np.uint8)
+    separators = _bits_where(data, sep)
+    ends = _positions_of(data, _NEWLINE)
+    last_lines = np.arange(len(ends))
+    if b'"' in block:
+        if not _quotes_are_in_place(data, sep):
+            return None
+        inside = _running_parity(_bits_where(data, _QUOTE))
+        separators &= ~inside
+        last_lines = np.flatnonzero((inside[ends >> 6] >> (ends & 63).astype(np.uint64)) & 1 == 0)
+        ends = ends[last_lines]
+    if not len(ends):
+        return None
+    starts = np.append(0, ends + 1)
+    n_separators, lengths = np.diff(_count_before(separators, starts)), np.diff(starts) - 1
+    n_fillers = n_separators
+    # An empty cell is at most two quotes and its separator.
+    if (lengths <= 3 * (n_separators + 1)).any() and (fillers := [b for b in b' \r"' if b in block]):
+        for filler in fillers:
+            separators |= _bits_where(data, filler)
+        n_fillers = np.diff(_count_before(separators, starts))
+    return RowIndex(starts, np.append(0, last_lines + 1), n_separators + 1, lengths == n_fillers)
+
+
+def _quotes_are_in_place(data: NDArray[Any], sep: int) -> bool:
+    quotes = _positions_of(data, _QUOTE)
+    is_boundary = np.zeros(256, bool)
+    is_boundary[[sep, _NEWLINE, _RETURN, _QUOTE]] = True
+    # A quote at position 0 is checked against the block's last byte, which is a newline.
+    return bool(is_boundary[data[quotes[0::2] - 1]].all() and is_boundary[data[quotes[1::2] + 1]].all())
+
+
+def _positions_of(data: NDArray[Any], byte: int) -> NDArray[Any]:
+    starts = range(0, len(data), _SLICE)
+    return np.concatenate([np.flatnonzero(data[start : start + _SLICE] == byte) + start for start in starts])
+
+
+def _bits_where(data: NDArray[Any], byte: int) -> NDArray[Any]:
+    """One bit for each byte of `data`, in 64-bit words."""
+    words = np.zeros(len(data) // 64 + 1, "<u8")
+    for start in range(0, len(data), _SLICE):
+        packed = np.packbits(data[start : start + _SLICE] == byte, bitorder="little")
+        words.view(np.uint8)[start // 8 :][: len(packed)] = packed
+    return words
+
+
+def _running_parity(words: NDArray[Any]) -> NDArray[Any]:
+    """Sets each bit that has an odd number of set bits up to it (Langdale and Lemire's simdjson, 2019)."""
+    for shift in (1, 2, 4, 8, 16, 32):
+        words ^= words << shift
+    words[1:] ^= -np.bitwise_xor.accumulate(words[:-1] >> 63)
+    return words
+
+
+def _count_before(words: NDArray[Any], positions: NDArray[Any]) -> NDArray[Any]:
+    word = positions >> 6
+    from_there_on = np.bitwise_count(words[word] >> (positions & 63).view(np.uint64))
+    counts: NDArray[Any] = np.cumsum(np.bitwise_count(words), dtype=np.int64)[word] - from_there_on
+    return counts

@@ -7,8 +7,8 @@ from itertools import islice, pairwise
 
 from fitline.errors import DataError
 from fitline.sources.files.bulk import BulkParser, Parsed
+from fitline.sources.files.dialect import find_dialect
 from fitline.sources.files.layout import MAX_FOOTNOTES, MAX_HEAD_ROWS, Row, find_layout
-from fitline.sources.files.separator import find_dialect
 from fitline.sources.files.text_file import MAX_LINE_BYTES, TextBlock, TextFile
 from fitline.sources.files.total_labels import words_in
 from fitline.sources.files.totals import TypedByHand

@@ -1,33 +1,25 @@
-"""Splits a block of delimited text into rows: cell by cell in Python, or only into their bounds, in bulk."""
+"""Finds what separates the cells of a text file, and splits its lines in Python."""
 
 from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 from fitline.errors import DataError
 from fitline.sources.files.layout import COMMENT_MARKS, Row
+from fitline.sources.options import spelled
 
-_NEWLINE, _RETURN, _QUOTE = b'\n\r"'
 # Between blanks, the "#" of "# x y" is no cell of its own.
 _MARK_AND_BLANKS = re.compile("^(#+|%+|//) +")
-# Comparisons are made on this many bytes at a time, which stay in the cache.
-_SLICE = 1 << 18
-
-
-class RowIndex(NamedTuple):
-    """The whole rows of a block: the byte and the line (from 0) where each starts, and where the next would."""
-
-    starts: NDArray[Any]
-    lines: NDArray[Any]
-    n_cells: NDArray[Any]
-    is_blank: NDArray[Any]
+_SEPARATORS = [",", ";", "\t", "|", " "]
+_SNIFFED_LINES = 40
+_SNIFFED_CHARACTERS = 20_000
+# A quoted cell with line breaks, whose lines would pass for rows of words.
+_QUOTED_LINES = re.compile(r'(?<![^,;|\t\n])"(?:[^"\n]|"")*+\n(?:[^"]|"")*+"(?![^,;|\t\r\n])')
 
 
 @dataclass(frozen=True)
@@ -85,78 +77,50 @@ class Dialect:
     def _needs_no_parser(self, text: str) -> bool:
         return len(text) <= csv.field_size_limit() and not ('"' in text or "\r" in text or " " in text)
 
-    def is_padded(self, block: bytes) -> bool:
-        """Whether the block has runs of blanks that stand for one separator."""
-        if self.sep != " ":
-            return False
-        return (
-            self.wide_gaps
-            or block[:1] == b" "
-            or any(pad in block for pad in (b"  ", b"\n ", b" \n", b" \r", b"\t"))
+
+def find_dialect(text: str, sep: str | None, mentioned: Collection[str], label: str) -> Dialect:
+    filled = [line for line in _QUOTED_LINES.sub('"text"', text).splitlines() if line.strip()]
+    lines = ([line for line in filled if not line.lstrip().startswith(COMMENT_MARKS)] or filled)[
+        :_SNIFFED_LINES
+    ]
+    if sep is None and lines and not _is_one_column(lines, mentioned):
+        sep = _separator(lines, label)
+    if sep != " ":
+        return Dialect("\t" if sep in (None, "", "tab", "\\t") else str(sep))
+
+    def rows_of_one_width(dialect: Dialect) -> int:
+        rows, _ = dialect.split("\n".join(lines).replace('"', "") + "\n", 1, str, is_last=True)
+        return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
+
+    return max(Dialect(" "), Dialect(" ", wide_gaps=True), key=rows_of_one_width)
+
+
+def _separator(lines: Sequence[str], label: str) -> str:
+    sample = "\n".join(lines)[:_SNIFFED_CHARACTERS] + "\n"
+    candidates = [mark for mark in _SEPARATORS if mark in sample] or [","]
+    # With nothing to choose between, the detector is not loaded, which takes a third of a short command's time.
+    if len(candidates) == 1 and all(candidates[0] in line for line in lines):
+        return candidates[0]
+    # Numbers that are lined up with blanks are cells, even where a tab sets off the last one.
+    if candidates == ["\t", " "] and all(
+        re.search("[0-9]  +[-.]?[0-9]", line) for line in lines[1:] or lines
+    ):
+        return " "
+    from clevercsv import Detector
+
+    found = Detector().detect(sample, delimiters=candidates)
+    if found is None:
+        raise DataError(
+            f"Cannot tell what separates the cells of {label}. Say so, as in {spelled('sep', ',')}."
         )
-
-    def count_separators(self, block: bytes) -> int:
-        data = np.frombuffer(block, np.uint8)
-        starts = range(0, len(data), _SLICE)
-        return sum(int(np.count_nonzero(data[start : start + _SLICE] == ord(self.sep))) for start in starts)
-
-    def index(self, block: bytes) -> RowIndex | None:
-        """None if the block has no whole row, or a quote that is out of place."""
-        data = np.frombuffer(block, np.uint8)
-        separators = _bits_where(data, ord(self.sep))
-        ends = _positions_of(data, _NEWLINE)
-        last_lines = np.arange(len(ends))
-        if b'"' in block:
-            if not self._quotes_are_in_place(data):
-                return None
-            inside = _running_parity(_bits_where(data, _QUOTE))
-            separators &= ~inside
-            last_lines = np.flatnonzero((inside[ends >> 6] >> (ends & 63).astype(np.uint64)) & 1 == 0)
-            ends = ends[last_lines]
-        if not len(ends):
-            return None
-        starts = np.append(0, ends + 1)
-        n_separators, lengths = np.diff(_count_before(separators, starts)), np.diff(starts) - 1
-        n_fillers = n_separators
-        # An empty cell is at most two quotes and its separator.
-        if (lengths <= 3 * (n_separators + 1)).any() and (fillers := [b for b in b' \r"' if b in block]):
-            for filler in fillers:
-                separators |= _bits_where(data, filler)
-            n_fillers = np.diff(_count_before(separators, starts))
-        return RowIndex(starts, np.append(0, last_lines + 1), n_separators + 1, lengths == n_fillers)
-
-    def _quotes_are_in_place(self, data: NDArray[Any]) -> bool:
-        quotes = _positions_of(data, _QUOTE)
-        is_boundary = np.zeros(256, bool)
-        is_boundary[[ord(self.sep), _NEWLINE, _RETURN, _QUOTE]] = True
-        # A quote at position 0 is checked against the block's last byte, which is a newline.
-        return bool(is_boundary[data[quotes[0::2] - 1]].all() and is_boundary[data[quotes[1::2] + 1]].all())
+    return str(found.delimiter)
 
 
-def _positions_of(data: NDArray[Any], byte: int) -> NDArray[Any]:
-    starts = range(0, len(data), _SLICE)
-    return np.concatenate([np.flatnonzero(data[start : start + _SLICE] == byte) + start for start in starts])
-
-
-def _bits_where(data: NDArray[Any], byte: int) -> NDArray[Any]:
-    """One bit for each byte of `data`, in 64-bit words."""
-    words = np.zeros(len(data) // 64 + 1, "<u8")
-    for start in range(0, len(data), _SLICE):
-        packed = np.packbits(data[start : start + _SLICE] == byte, bitorder="little")
-        words.view(np.uint8)[start // 8 :][: len(packed)] = packed
-    return words
-
-
-def _running_parity(words: NDArray[Any]) -> NDArray[Any]:
-    """Sets each bit that has an odd number of set bits up to it (Langdale and Lemire's simdjson, 2019)."""
-    for shift in (1, 2, 4, 8, 16, 32):
-        words ^= words << shift
-    words[1:] ^= -np.bitwise_xor.accumulate(words[:-1] >> 63)
-    return words
-
-
-def _count_before(words: NDArray[Any], positions: NDArray[Any]) -> NDArray[Any]:
-    word = positions >> 6
-    from_there_on = np.bitwise_count(words[word] >> (positions & 63).view(np.uint64))
-    counts: NDArray[Any] = np.cumsum(np.bitwise_count(words), dtype=np.int64)[word] - from_there_on
-    return counts
+def _is_one_column(lines: Sequence[str], mentioned: Collection[str]) -> bool:
+    """Whether the one wanted column's name is a whole line, so that blanks and commas below are in its cells."""
+    if len(mentioned) != 1:
+        return False
+    name = next(iter(mentioned)).strip().casefold()
+    whole = [line.strip().strip('"').casefold() for line in lines]
+    as_a_cell = re.compile(rf'(^|[,;|\t"]|  )\s*{re.escape(name)}\s*($|[,;|\t"]|  )')
+    return name in whole and not any(as_a_cell.search(line) for line in whole if line != name)

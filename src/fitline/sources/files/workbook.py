@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import fastexcel
 import polars as pl
@@ -25,14 +24,6 @@ from fitline.sources.text.spelling import quoted
 _EARLY_DATE = "^(?:189|19[012])[0-9]-[0-9-]{5} "
 _MILLISECONDS_PER_DAY = 86_400_000
 _LONGEST_DURATION = 10_000 * _MILLISECONDS_PER_DAY
-
-
-class _Sheet(NamedTuple):
-    """The rows that are not blank: their numbers, then the columns that are not empty."""
-
-    text: pl.DataFrame
-    numbers: pl.DataFrame
-    layout: Layout
 
 
 class Workbook(TypedByHand):
@@ -86,19 +77,19 @@ class Workbook(TypedByHand):
         return iter([self.first_piece])
 
 
-def _choose_sheet(book: fastexcel.ExcelReader, label: str, request: FileRequest) -> _Sheet:
+def _choose_sheet(
+    book: fastexcel.ExcelReader, label: str, request: FileRequest
+) -> tuple[pl.DataFrame, pl.DataFrame, Layout]:
     """The sheet asked for; else the first visible table with the mentioned columns, or with any cells."""
     first = None
     for loaded in _sheets(book, request.options.get("sheet"), label):
         text, numbers = _cells(book, loaded)
         if text.height:
             place = partial("row {2} of sheet {0} in {1}".format, quoted(loaded.name), label)
-            sheet = _Sheet(text, numbers, find_layout(_rows(text.head(MAX_HEAD_ROWS)), request, place))
-            if len(sheet.layout.names) > 1 and request.expected <= {
-                name.casefold() for name in sheet.layout.names
-            }:
-                return sheet
-            first = first or sheet
+            layout = find_layout(_rows(text.head(MAX_HEAD_ROWS)), request, place)
+            if len(layout.names) > 1 and request.expected <= {name.casefold() for name in layout.names}:
+                return text, numbers, layout
+            first = first or (text, numbers, layout)
     if first is None:
         which = "Every visible sheet" if request.options.get("sheet") is None else "That sheet"
         raise DataError(f"{which} of {label} is empty.")
@@ -128,7 +119,7 @@ def _sheets(
 
 
 def _cells(book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """All cells as text, and those that are stored as numbers."""
+    """All cells as text, and those stored as numbers: with the rows' numbers first, and no blank row or column."""
     text = _with_clock_times(sheet.to_polars(), book, sheet.name)
     stored, truths = (
         book.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
@@ -146,9 +137,8 @@ def _cells(book: fastexcel.ExcelReader, sheet: fastexcel.ExcelSheet) -> tuple[pl
     ]
     text = pl.DataFrame(columns)
     is_filled = text.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series()
-    return text.with_row_index("row", 1).filter(is_filled), pl.DataFrame(numbers).with_row_index(
-        "row", 1
-    ).filter(is_filled)
+    text, stored = text.with_row_index("row", 1), pl.DataFrame(numbers).with_row_index("row", 1)
+    return text.filter(is_filled), stored.filter(is_filled)
 
 
 def _typed(text: pl.Series, numbers: pl.Series) -> pl.Series:
@@ -157,12 +147,8 @@ def _typed(text: pl.Series, numbers: pl.Series) -> pl.Series:
         is_whole = numbers.dtype.is_float() and ((numbers == numbers.floor()) & (numbers.abs() < 2**53)).all()
         return numbers.cast(pl.Int64) if is_whole else numbers
     # A fourth decimal tells a stored 1.234 from a typed one, whose point might separate thousands.
-    exact = (
-        numbers.cast(pl.String)
-        .str.strip_suffix(".0")
-        .str.replace(r"^(-?[1-9][0-9]{0,2}[.][0-9]{3})$", "${1}0")
-    )
-    return exact.fill_null(text)
+    exact = numbers.cast(pl.String).str.strip_suffix(".0")
+    return exact.str.replace(r"^(-?[1-9][0-9]{0,2}[.][0-9]{3})$", "${1}0").fill_null(text)
 
 
 def _with_clock_times(text: pl.DataFrame, book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
@@ -191,9 +177,8 @@ def _with_clock_times(text: pl.DataFrame, book: fastexcel.ExcelReader, sheet: st
 
 def _clock(milliseconds: int) -> str:
     minutes, rest = divmod(abs(milliseconds), 60_000)
-    return f"{'-' * (milliseconds < 0)}{minutes // 60:02}:{minutes % 60:02}:{rest / 1000:06.3f}".removesuffix(
-        ".000"
-    )
+    clock = f"{minutes // 60:02}:{minutes % 60:02}:{rest / 1000:06.3f}".removesuffix(".000")
+    return f"-{clock}" if milliseconds < 0 else clock
 
 
 def _rows(cells: pl.DataFrame) -> list[Row]:

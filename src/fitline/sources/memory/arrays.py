@@ -102,7 +102,10 @@ def _split(values: Any, name: str, width: int | None) -> tuple[list[Any], list[s
     if n_rows is None:
         return [values.reshape(1) if isinstance(values, np.ndarray) else [values]], None, 1, None
     if isinstance(values, list | tuple) and n_rows and length_of(values[0], name) is not None:
-        return _columns_of_rows(values, name), None, n_rows, None
+        try:
+            return list(zip(*values, strict=True)), None, n_rows, None
+        except (TypeError, ValueError):
+            raise DataError(f"The rows of {name} differ in length. Give each one value per column.") from None
     if getattr(values, "ndim", 1) > 1:
         matrix = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
         if matrix.ndim > 2:
@@ -114,10 +117,3 @@ def _split(values: Any, name: str, width: int | None) -> tuple[list[Any], list[s
     own_name = getattr(values, "name", None)
     own_names = unique_names([own_name]) if isinstance(own_name, str) and own_name else None
     return [values], own_names, n_rows, shared_index(None, values, name)
-
-
-def _columns_of_rows(rows: Sequence[Any], name: str) -> list[Any]:
-    try:
-        return list(zip(*rows, strict=True))
-    except (TypeError, ValueError):
-        raise DataError(f"The rows of {name} differ in length. Give each one value per column.") from None

@@ -78,11 +78,12 @@ def store(values: Any, name: str) -> Stored:
     if isinstance(values, range):
         return _from_numpy(np.arange(values.start, values.stop, values.step), name)
     if isinstance(values, list | tuple):
-        return _from_sequence(values, name)
+        array = packed_numbers(values)
+        return _from_objects(values, name) if array is None else Numbers(array)
     if is_instance(values, "polars", "Series"):
         return _from_polars(values, name)
     if is_instance(values, "pandas", "Series", "Index"):
-        return _from_pandas(values.array, name)
+        values = values.array
     if is_instance(values, "pandas.api.extensions", "ExtensionArray"):
         return _from_pandas(values, name)
     if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
@@ -92,7 +93,7 @@ def store(values: Any, name: str) -> Stored:
     if hasattr(values, "__len__") and not isinstance(values, str | bytes | Mapping):
         if isinstance(values, Set) and not hasattr(values, "mapping"):
             raise DataError(f"{quoted(name)} is a set, which has no row order. Pass a list.")
-        return _from_sequence(list(values), name)
+        return store(list(values), name)
     raise DataError(f"{quoted(name)} must be a list, array or series, not a {type(values).__name__}.")
 
 
@@ -139,11 +140,6 @@ def _may_be_ids(rounded: NDArray[Any]) -> bool:
     return rounded.dtype.kind == "f" and bool((np.abs(rounded) >= 2.0**53).any())
 
 
-def _from_sequence(values: Sequence[Any], name: str) -> Stored:
-    array = packed_numbers(values)
-    return _from_objects(values, name) if array is None else Numbers(array)
-
-
 def _from_numpy(array: NDArray[Any], name: str) -> Stored:
     if array.ndim != 1:
         if array.ndim != 2 or array.shape[1] != 1:
@@ -162,8 +158,7 @@ def _from_numpy(array: NDArray[Any], name: str) -> Stored:
     else:
         with np.errstate(over="ignore"):
             column = Numbers(values.astype(np.float32 if values.itemsize < 4 else np.float64))
-    mask = getattr(array, "mask", None)
-    return column if mask is None or not mask.any() else column.with_missing(mask)
+    return column.with_missing(array.mask) if hasattr(array, "mask") else column
 
 
 def _from_times(times: NDArray[Any]) -> Numbers:
@@ -206,9 +201,8 @@ def _from_objects(values: Sequence[Any], name: str) -> Stored:
     if all_are(numbers.Integral, np.bool_):
         whole = packed_numbers([int(cell or 0) for cell in cells])
         if whole is not None:
-            missing = np.array([cell is None for cell in cells])
             whole = whole.astype(bool) if all_are(bool, np.bool_) else whole
-            return Numbers(whole, missing if missing.any() else None)
+            return Numbers(whole).with_missing(np.array([cell is None for cell in cells]))
     try:
         floats = np.array([np.nan if cell is None else float(cell) for cell in cells], np.float64)
     except OverflowError:
@@ -266,10 +260,7 @@ def _from_pandas(array: Any, name: str) -> Stored:
     if getattr(dtype, "tz", None) is not None:
         return _from_numpy(np.asarray(array.tz_convert(None)), name)
     if is_instance(array, "pandas.arrays", "IntegerArray", "FloatingArray", "BooleanArray"):
-        missing = array.isna()
-        if not missing.any():
-            return Numbers(array.to_numpy(dtype.numpy_dtype))
-        return Numbers(array.to_numpy(dtype.numpy_dtype, na_value=dtype.type(0))).with_missing(missing)
+        return Numbers(array.to_numpy(dtype.numpy_dtype, na_value=dtype.type(0))).with_missing(array.isna())
     return _from_numpy(np.asarray(array), name)
 
 
@@ -299,8 +290,6 @@ def _from_polars(series: pl.Series, name: str) -> Stored:
     dtype = series.dtype
     if isinstance(dtype, pl.String):
         return series
-    if type(dtype) in (pl.Float64, pl.Int64):
-        return numbers_of_series(series)
     if isinstance(dtype, pl.Enum):
         return Labels(codes_of_series(series), tuple(dtype.categories.to_list()), declared=True)
     if isinstance(dtype, pl.Categorical):
@@ -309,8 +298,6 @@ def _from_polars(series: pl.Series, name: str) -> Stored:
         levels = pl.Series(used).replace(-1, None).cast(series.to_physical().dtype).cat.to(dtype)
         return relabel(Labels(codes, ()), levels.to_list())
     if isinstance(dtype, pl.Date | pl.Datetime):
-        if isinstance(dtype, pl.Datetime) and not series.has_nulls():
-            return Numbers(series.to_numpy().view(np.int64), None, TICKS_PER_DAY[dtype.time_unit])
         unit = dtype.time_unit if isinstance(dtype, pl.Datetime) else "D"
         return numbers_of_series(series.to_physical(), TICKS_PER_DAY[unit])
     if isinstance(dtype, pl.Duration):

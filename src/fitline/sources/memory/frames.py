@@ -231,7 +231,8 @@ def table_of_columns(columns: dict[str, Any], options: ReadOptions | None = None
     index = None
     for name, length in lengths.items():
         if length is None:
-            columns[name] = repeated(columns[name], n_rows)
+            is_number = isinstance(scalar := columns[name], float | int | np.generic | np.ndarray)
+            columns[name] = np.broadcast_to(scalar, n_rows) if is_number else [scalar] * n_rows
         elif length != n_rows:
             raise mismatched_lengths(first, n_rows, name, length)
         elif type(columns[name]) is not np.ndarray:
@@ -248,12 +249,6 @@ def length_of(values: Any, name: str) -> int | None:
     if isinstance(values, Iterable):
         raise DataError(f"{quoted(name)} must be a list, array or series. Wrap it in list().")
     return None
-
-
-def repeated(scalar: Any, n_rows: int) -> Any:
-    if isinstance(scalar, float | int | np.generic | np.ndarray):
-        return np.broadcast_to(scalar, n_rows)
-    return [scalar] * n_rows
 
 
 def shared_index(index: Any, values: Any, name: str) -> Any:

@@ -23,26 +23,20 @@ _SHORT = 20_000
 
 def encode_cells(cells: Any) -> Labels:
     """The labels of a list, or of a polars or Arrow column of text."""
-    if not isinstance(cells, Sequence):
-        return _encode_text(cells)
+    if hasattr(cells, "dictionary_encode"):
+        return labels_of_dictionary(cells.dictionary_encode())
+    if not isinstance(cells, Sequence) and len(cells) >= 500:
+        import polars as pl
+
+        require_polars()
+        # Categories of our own: the default ones are shared by the whole process and never shrink.
+        categories = pl.Categories.random()
+        coded = cells.cast(pl.Categorical(categories))
+        return Labels(codes_of_series(coded), tuple(categories.to_series().drop_nulls().to_list()))
     levels = tuple(level for level in dict.fromkeys(cells) if level is not None)
     code_of: dict[Level | None, int] = {level: code for code, level in enumerate(levels)}
     code_of[None] = -1
     return Labels(np.fromiter(map(code_of.__getitem__, cells), np.int32, len(cells)), levels)
-
-
-def _encode_text(cells: Any) -> Labels:
-    if hasattr(cells, "dictionary_encode"):
-        return labels_of_dictionary(cells.dictionary_encode())
-    import polars as pl
-
-    if len(cells) < 500:
-        return encode_cells(cells.to_list())
-    require_polars()
-    # Categories of our own: the default ones are shared by the whole process and never shrink.
-    categories = pl.Categories.random()
-    coded = cells.cast(pl.Categorical(categories))
-    return Labels(codes_of_series(coded), tuple(categories.to_series().drop_nulls().to_list()))
 
 
 def labels_of_dictionary(array: Any) -> Labels:

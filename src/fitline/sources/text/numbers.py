@@ -54,17 +54,19 @@ class NumberReader:
         elif separator == ",":
             mark, is_usual = ".", True
         else:
-            both = (cells, *self._origin.head(self._name))
-            mark, is_usual = ".", not has_comma and not looks_grouped(_joined(both))
+            first = [
+                cell
+                for part in (cells, *self._origin.head(self._name))
+                for cell in as_list(part[:_SHORT_COLUMN])
+            ]
+            mark, is_usual = ".", not has_comma and not looks_grouped(first)
         if spelling.compiled(_POINT_CURRENCY).search(doubtful):
             if separator == ";":
                 return None
             is_usual = True
         # In a comma-separated file, a bare 1.250 is too plain for columns outside the fit to count against it.
-        neighbours, rival = (
-            self._origin.neighbours(separator != "," or has_comma),
-            "." if mark == "," else ",",
-        )
+        neighbours = self._origin.neighbours(separator != "," or has_comma)
+        rival = "." if mark == "," else ","
         rivals = (list(islice(matching(other, f"[{rival}]"), _SHORT_COLUMN)) for other in neighbours)
         return mark if is_usual and rival not in map(deciding_mark, rivals) else None
 
@@ -137,7 +139,3 @@ class NumberReader:
         if not self.unit and ("%" in cell or ":" in cell):
             return "but the column's other values, or those fitted, are bare numbers. Write them all alike."
         return None
-
-
-def _joined(parts: tuple[Cells, ...]) -> list[str]:
-    return [cell for cells in parts for cell in as_list(cells[:_SHORT_COLUMN]) if cell]

@@ -130,9 +130,8 @@ def _microseconds(first_year: int) -> pl.Expr:
         .when(number("hour") <= 12)
         .then(_hour_of_day(number("hour"), pl.col("half")))
     )
-    zone = (number("zone_hour") * 60 + number("zone_minute")) * pl.when(pl.col("zone_sign") == "-").then(
-        -1
-    ).otherwise(1)
+    sign = pl.when(pl.col("zone_sign") == "-").then(-1).otherwise(1)
+    zone = sign * (number("zone_hour") * 60 + number("zone_minute"))
     seconds = (hour * 60 + number("minute") - zone) * 60 + number("second")
     fraction = pl.col("fraction").str.head(6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
     return day.cast(pl.Int64) * MICROSECONDS_PER_DAY + seconds * 1_000_000 + fraction
