@@ -37,9 +37,9 @@ class Linearised:
         slopes = np.empty((len(minimum.theta), 1, rows.n_rows))
         for place, slope in enumerate(points.curve_at(minimum.theta[None], self.curve.parameters)[1]):
             slopes[place] = slope
-        return _where_complete(points, self._along_directions(slopes[:, 0]))
+        return _where_complete(points, self.along_directions(slopes[:, 0]))
 
-    def _along_directions(self, slopes: Array) -> Array:
+    def along_directions(self, slopes: Array) -> Array:
         directions = np.vstack([self.minimum.directions, self.minimum.idle_directions])
         gradient = np.zeros((self.size, slopes.shape[1]))
         gradient[: len(directions)] = directions @ slopes
@@ -61,11 +61,16 @@ class Linearised:
         slope = np.where(
             np.abs(slope) > 2 * np.abs(slopes(theta[None], NEAR_ZERO**0.5)) + NEAR_ZERO**0.25, np.nan, slope
         )
+        above, below = self.nudged()
+        changes = (slopes(above) - slopes(below)) / np.diagonal(above - below)[:, None]
+        return _where_complete(points, np.vstack([slope, self.along_directions(changes + 0 * slope)]))
+
+    def nudged(self) -> tuple[Array, Array]:
+        """The parameters, with each in turn a small step up; and down."""
+        theta = self.minimum.theta
         reach = np.linalg.norm(self.minimum.directions, axis=0) * np.sqrt(self.minimum.sse)
         steps = np.maximum(1e-5 * reach, np.where(theta == 0, NEAR_ZERO, 1e-9 * np.abs(theta)))
-        above, below = theta + np.diag(steps), theta - np.diag(steps)
-        changes = (slopes(above) - slopes(below)) / np.diagonal(above - below)[:, None]
-        return _where_complete(points, np.vstack([slope, self._along_directions(changes + 0 * slope)]))
+        return theta + np.diag(steps), theta - np.diag(steps)
 
     def directions(self, rows: Rows) -> Array:
         """Orthonormal over the fitted rows, under their weights."""

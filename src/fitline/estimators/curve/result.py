@@ -20,6 +20,7 @@ from fitline.estimators.curve.minimum import Finisher, Minimum, Status, is_speci
 from fitline.estimators.curve.profile import profile_limit
 from fitline.estimators.curve.table import Table
 from fitline.estimators.distributions import critical_t
+from fitline.estimators.exported import GradientTrees
 from fitline.estimators.influence import Influence
 from fitline.estimators.notes import weighting_notes
 from fitline.estimators.result import (
@@ -160,11 +161,24 @@ class CurveResult(Result):
         return np.positive(self._linearised.mean(rows), out=out)
 
     def prediction_tree(self) -> Tree:
+        return self._tree_at(self.coef)
+
+    def _tree_at(self, theta: Array) -> Tree:
         from fitline.formula.export.tree import tree_of
 
         return tree_of(
-            self.curve.written, self.design.kind_of, dict(zip(self.names, self.coef.tolist(), strict=True))
+            self.curve.written, self.design.kind_of, dict(zip(self.names, theta.tolist(), strict=True))
         )
+
+    def gradient_trees(self) -> GradientTrees:
+        """By central differences, which unlike derivatives have a value at a dose of 0."""
+        above, below = self._linearised.nudged()
+        slopes = [
+            ("/", ("-", self._tree_at(up), self._tree_at(down)), gap)
+            for up, down, gap in zip(above, below, np.diagonal(above - below).tolist(), strict=True)
+        ]
+        matrix = self._linearised.along_directions(np.eye(len(slopes)))
+        return GradientTrees(self.prediction_tree(), slopes, matrix)
 
     def gradient(self, rows: Rows) -> Array:
         return self._linearised.gradient(rows)
