@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fitline.errors import ModelFileError
 
 T = TypeVar("T")
+LONGEST_NAME = 200  # in a message
 
 
 class Fields:
@@ -21,7 +22,7 @@ class Fields:
 
     def require(self, holds: Any, key: str, rule: str) -> None:
         if not holds:
-            raise ModelFileError(f"{self._where}{key} must {rule}")
+            raise ModelFileError(f"{(self._where + key)[:LONGEST_NAME]} must {rule}")
 
     def __contains__(self, key: str) -> bool:
         return key in self._document
@@ -66,8 +67,8 @@ class Fields:
         self.require(value >= least, key, f"be {least} or more")
         return value
 
-    def number_or(self, key: str, otherwise: float) -> float:
-        return self.number(key, 0.0) if self.has(key) else otherwise
+    def number_or(self, key: str, otherwise: float, least: float = 0.0) -> float:
+        return self.number(key, least) if self.has(key) else otherwise
 
     def numbers(self, key: str, shape: tuple[int | None, ...]) -> NDArray[Any]:
         """Finite numbers, in nested lists of this shape; None stands for any length."""

@@ -1,5 +1,6 @@
 """Matching a formula, or a plain list of predictors, to the columns of a table."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from fitline.formula.expansion import Expansion, expand
 from fitline.formula.expression import Expression
 from fitline.formula.limits import MAX_DEGREE, MAX_WIDE_COLUMNS
 from fitline.formula.messages import Mistake, shown
-from fitline.formula.names import NameIndex, quote
+from fitline.formula.names import NUMBER, NameIndex, quote
 from fitline.formula.plan import Learned, Plan
 from fitline.formula.spelling import CATEGORICAL
 from fitline.formula.syntax import Formula, parse, parse_phrase
@@ -81,6 +82,11 @@ def bind_phrase(text: str, names: Sequence[str], kind: KindOf) -> Expression:
     if expression.unlearned:
         raise FormulaError(f"{shown(expression.unlearned[0].source)} can be used only in the formula.")
     return expression
+
+
+def bind_number(text: str) -> Expression | None:
+    """The same value for every row, if the text is one number."""
+    return Expression.of_steps(text, [float(text)]) if re.fullmatch(NUMBER, text) else None
 
 
 def _kinds(typed: Sequence[str], names: Sequence[str], kind: KindOf) -> tuple[tuple[str, str], ...]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.fields import Fields
 from fitline.formula import Expression, bind, parse
-from fitline.formula.binding import bind_phrase
+from fitline.formula.binding import bind_number, bind_phrase
 from fitline.formula.limits import MAX_TERMS
 from fitline.formula.operations import HasLevel
 from fitline.kernels.program import BASIS_ROWS, EXPONENT, LEAST, MOST, ORIGIN, SHIFT
@@ -88,11 +88,14 @@ def read_design(fields: Fields) -> Design:
     types = {name: _read_type(schema.part(name)) for name in fields.get("schema", dict)}
 
     def phrase(key: str) -> Expression | None:
-        text = fields.optional(key, str)
+        if (text := fields.optional(key, str)) is None:
+            return None
         if text == _WITHHELD.source:
             return _WITHHELD
-        return None if text is None else bind_phrase(text, list(types), lambda name: types[name].kind)
+        return bind_number(text) or bind_phrase(text, list(types), lambda name: types[name].kind)
 
+    has_sigma = fields.get("has_sigma", bool)
+    fields.require(design.weights or not has_sigma, "weights", "name the known standard deviations")
     return replace(
         design,
         schema=tuple(types.items()),
@@ -101,7 +104,7 @@ def read_design(fields: Fields) -> Design:
         has_successes=fields.get("has_successes", bool) if fields.has("trials") else None,
         where=phrase("where"),
         latest=joined((), tuple(map(int, fields.numbers("latest", (None,))))),
-        has_sigma=fields.get("has_sigma", bool),
+        has_sigma=has_sigma,
         notes=fields.texts("notes"),
         incomplete=fields.texts("incomplete") if fields.has("incomplete") else None,
     )
@@ -202,6 +205,9 @@ def read_moments(fields: Fields, design: Design) -> Moments:
     levels = tuple(map(_read_levels, fields.parts("levels")))
     complete = len(levels) == len(design.plan.factors) and all(known.values for known in levels)
     fields.require(complete, "levels", "list the levels of each factor")
+    for factor, known in zip(design.plan.factors, levels, strict=True):
+        named = set(factor.expression.levels.values())
+        fields.require(not named or named.issuperset(known.values), "levels", f"be those of {factor.name}")
     if any("order" not in part for part in fields.parts("levels")):
         design = design.having_found(_schema_of_format_1(design, levels))
     layout = layout_of(design.plan, tuple(len(known.values) for known in levels))
