@@ -12,8 +12,9 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.estimators.result import Result
-from fitline.formula import Expression, Factor, match_name
+from fitline.formula import Expression, Factor, Plan, match_name
 from fitline.formula.derivative import value_and_gradient
+from fitline.formula.operations import HasLevel
 from fitline.inference.estimates import answers
 from fitline.inference.scales import Scale
 from fitline.inference.scenarios import Setting, level_column, settings, with_columns
@@ -23,12 +24,13 @@ from fitline.moments.fitted_rows import FittedRows
 from fitline.moments.levels import Levels
 from fitline.moments.reading import rows_at_a_time
 from fitline.moments.rows import Rows, as_floats, factor_labels
-from fitline.sources import Batch, Column, Level, Numbers
+from fitline.sources import Batch, Column, Labels, Level, Numbers
 
 MOST_GROUPS = 1000
 # The five-point rule for a derivative, which is exact up to the fourth power: each step, with its weight.
 STENCIL = ((-2, 1 / 12), (-1, -8 / 12), (1, 8 / 12), (2, -1 / 12))
 STEPS_IN_RANGE = 512
+UNNAMED = "\0"  # a label that no formula names
 
 # For each group: its count, and then for each effect the totals of its value and of its gradient.
 Totals: TypeAlias = dict[Level, Array]
@@ -90,6 +92,8 @@ def _effects_of(result: Result, fitted: FittedRows) -> Iterator[_Effect]:
             yield _Effect(name, contrast, name, (Numbers(np.zeros(1)), Numbers(np.ones(1))))
         elif name in numeric:
             yield _Effect(name, "dY/dX", name)
+        elif name not in categories:
+            yield from _effects_of_labels(plan, name)
         for factor, levels in zip(plan.factors, result.levels, strict=True):
             if factor.expression.columns[0] == name:
                 baseline, *others = (
@@ -97,6 +101,15 @@ def _effects_of(result: Result, fitted: FittedRows) -> Iterator[_Effect]:
                 )
                 for level, column in zip(levels[1:], others, strict=True):
                     yield _Effect(factor.name, f"{level} - {levels[0]}", factor.key, (baseline, column))
+
+
+def _effects_of_labels(plan: Plan, name: str) -> Iterator[_Effect]:
+    """Arithmetic such as x * (state == "treated") tells each label that it names from all the others."""
+    steps = (step for variable in plan.variables for step in variable.steps)
+    labels = (step.level for step in steps if isinstance(step, HasLevel) and step.column == name)
+    first = np.zeros(1, np.int32)
+    for label in dict.fromkeys(labels):
+        yield _Effect(name, f"{label} - other", name, (Labels(first, (UNNAMED,)), Labels(first, (label,))))
 
 
 def _zero_or_one(fitted: FittedRows, names: list[str]) -> set[str]:

@@ -40,10 +40,11 @@ def means(
     level: float,
 ) -> dict[str, Any]:
     """`fitted` gives the rows, if the means of numeric predictors are needed."""
-    plan, chosen, places = result.design.plan, _chosen(result, factors), settings(result, at)
-    given = places[0].columns
+    plan = result.design.plan
     if plan.absorbed:
         raise result.unsupported("An adjusted mean")
+    chosen, places = _chosen(result, factors), settings(result, at)
+    given = places[0].columns
     if len(places) > 1 or any(_is_given(plan.factors[place], given) for place in chosen):
         raise FitlineError('at= takes one value for each of some other predictors, as in at={"age": 40}.')
     others = [j for j, factor in enumerate(plan.factors) if j not in chosen and not _is_given(factor, given)]
@@ -71,7 +72,8 @@ def _chosen(result: Result, asked: str | Sequence[str]) -> list[int]:
     for name in names:
         if name not in places and name in result.design.plan.predictor_columns:
             raise FitlineError(
-                f"{name!r} is a number in this fit. For a mean at each of its values, fit C({name})."
+                f"{name!r} is not a category in this fit. For a mean at each of its values, fit C({name}) "
+                "or use predict_interval."
             )
     if not names or not places:
         raise FitlineError('Adjusted means need a category that is in the formula, as in means("treatment").')
