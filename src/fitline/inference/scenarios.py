@@ -11,9 +11,12 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.estimators.result import Result
-from fitline.formula import Factor
+from fitline.formula import Expression, Factor
+from fitline.formula.inverse import inverse_of
 from fitline.formula.names import NameIndex
-from fitline.moments.cells import is_missing
+from fitline.formula.operations import Piecewise
+from fitline.kernels.vector import Array
+from fitline.moments.cells import floats_in, is_missing
 from fitline.moments.rows import Rows, prepare
 from fitline.sources import Batch, Column, Labels, Level, Numbers, open_source
 
@@ -46,6 +49,28 @@ def settings(result: Result, at: Mapping[str, Any] | None) -> list[Setting]:
         Setting({name: value for name, value, _ in chosen}, {name: column for name, _, column in chosen})
         for chosen in product(*choices)
     ]
+
+
+def column_range(result: Result, column: str) -> tuple[float, float]:
+    """The least and greatest fitted value of a fit's only predictor, without reading the rows if it can be."""
+    for variable, ends in zip(result.design.plan.variables, result.data.ranges().T, strict=False):
+        *argument, last = variable.steps
+        if isinstance(last, Piecewise) and result.source is None:  # a spline's boundary knots stand in
+            variable, ends = Expression.of_steps("", argument), np.take(last.breaks, [0, -1])
+        if (inverse := inverse_of(variable)) is not None and np.isfinite(found := inverse(ends)).all():
+            return float(found.min()), float(found.max())
+    if result.source is None:
+        raise FitlineError(
+            f"The range of {column!r} cannot be worked out from {result.formula!r}, and this fit does not have its "
+            "rows. Fit it again."
+        )
+
+    def extremes(rows: Rows) -> Array:
+        values = floats_in(rows.batch, column)[rows.used()]
+        return np.array([-values.min(initial=np.inf), values.max(initial=-np.inf)])
+
+    low, high = result.rows().fold(extremes, lambda a, b: np.maximum(a, b)).tolist()
+    return -low, high
 
 
 def level_column(result: Result, factor: Factor, levels: tuple[Level, ...], codes: Any) -> Column:

@@ -10,9 +10,9 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.estimators.result import Result
-from fitline.formula.inverse import inverse_of
+from fitline.inference.scenarios import column_range
 from fitline.kernels.vector import Array
-from fitline.moments.cells import as_floats, floats_in
+from fitline.moments.cells import as_floats
 from fitline.moments.rows import Rows, prepare
 from fitline.sources import Batch, Numbers
 
@@ -23,7 +23,9 @@ SMALLEST = 1e-100
 
 def only_column(result: Result, what: str) -> str:
     plan = result.design.plan
-    columns = plan.predictor_columns
+    columns = plan.input_columns
+    if result.parts():
+        raise FitlineError(f"{what} needs one curve, but this fit has one for each {result.PART}.")
     if len(columns) != 1 or plan.factors or plan.has_parts or result.design.kind_of[columns[0]] == "text":
         raise FitlineError(
             f"{what} needs a line or a curve in one predictor, which must be numeric, but this fit is "
@@ -39,13 +41,12 @@ class InverseCurve:
     def __init__(self, result: Result, what: str) -> None:
         self.column, self._result = only_column(result, what), result
         self._design = replace(result.design.formula_only, refuses_rows=False)
-        self.least, self.most = _range_of_standards(result, self.column)
+        self.least, self.most = column_range(result, self.column)
         low, high = self.mean(np.array([self.least, self.most]))
         self.direction = np.sign(high - low)
         grid = _grid(self.least, self.most)
-        for _ in range(
-            ZOOMS
-        ):  # on each end, which may be a turning point or the edge of where the curve is defined
+        # Zoom in on each end, which may be a turning point or the edge of where the curve is defined.
+        for _ in range(ZOOMS):
             ends = np.array(self._monotone_run(grid, what))
             around = grid[np.clip([ends - 1, ends + 1], 0, len(grid) - 1)]
             grid = np.union1d(grid, np.linspace(around[0], around[1], 33))
@@ -119,17 +120,3 @@ def _grid(least: float, most: float) -> Array:
     return np.unique(
         np.r_[np.linspace(least, most, 129), least - beyond, most + beyond, -near_zero, 0.0, near_zero]
     )
-
-
-def _range_of_standards(result: Result, column: str) -> tuple[float, float]:
-    """From the range of any variable that can be solved for the column, or else from the rows."""
-    for variable, ends in zip(result.design.plan.variables, result.data.ranges().T, strict=False):
-        if (inverse := inverse_of(variable)) is not None and np.isfinite(found := inverse(ends)).all():
-            return float(found.min()), float(found.max())
-
-    def extremes(rows: Rows) -> Array:
-        values = floats_in(rows.batch, column)[rows.used()]
-        return np.array([-values.min(initial=np.inf), values.max(initial=-np.inf)])
-
-    low, high = result.rows().fold(extremes, lambda a, b: np.maximum(a, b)).tolist()
-    return -low, high

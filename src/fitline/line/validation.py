@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from fitline.errors import FitlineError
+from fitline.errors import FitlineError, Unsupported
 from fitline.estimators.influence import NormalInfluence
 from fitline.estimators.result import Result
 from fitline.inference.hypotheses import HypothesisTest
@@ -27,9 +28,10 @@ DETECTION, QUANTITATION = 3.3, 10.0
 
 def _least_squares(result: Result, what: str) -> NormalInfluence:
     result.required_covariance(what)
-    if result.design.plan.has_parts or not isinstance(influence := result.influence(), NormalInfluence):
-        raise result.unsupported(what)
-    return influence
+    with suppress(Unsupported):
+        if not result.design.plan.has_parts and isinstance(influence := result.influence(), NormalInfluence):
+            return influence
+    raise result.unsupported(what)
 
 
 def lack_of_fit(result: Result, fitted: FittedRows) -> HypothesisTest:
@@ -100,7 +102,9 @@ def detection_limit(result: Result, sigma: Any) -> DetectionLimit:
             f"this fit is {result.formula!r}."
         )
     if isinstance(sigma, str) and sigma in ("residual", "intercept"):
-        if sigma == "residual" and design.weights is not None:
+        if sigma == "residual" and design.weight_rule and not design.weight_rule.columns:
+            residual_sigma = float(design.weight_rule.evaluate(np.asarray))  # the one sigma of every row
+        elif sigma == "residual" and design.weights is not None:
             raise FitlineError(
                 "The fit is weighted, so its residuals do not give the scatter of a blank. Pass the blanks' standard "
                 'deviation as sigma=, or sigma="intercept" for the standard error of the fit at 0.'

@@ -16,7 +16,6 @@ from fitline.sources import Batch, Numbers
 Latest: TypeAlias = tuple[int, ...]
 
 KEPT = 30
-MOST_AHEAD = 100_000
 # Dates are regular if this share of them come one step after the last, and the rest a whole number of steps.
 _REGULAR_SHARE = 0.6
 _YEAR_10000 = 253_402_300_800_000_000
@@ -56,8 +55,6 @@ def is_regular(latest: Latest) -> bool:
 
 def dates_ahead(latest: Latest, name: str, count: int) -> Array:
     """The next dates, as datetime64: by months, by working days, or by one length of time."""
-    if not 1 <= count <= MOST_AHEAD:
-        raise DataError(f"The number of steps ahead must be from 1 to {MOST_AHEAD:,}, not {count:,}.")
     if (dates := _following(latest, count)) is None:
         raise DataError(
             f"The last dates in {name!r} are not evenly spaced, so the next ones are not known. "
