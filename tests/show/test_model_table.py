@@ -68,3 +68,8 @@ def test_printed_tables_hide_no_rows():
 def test_a_name_that_is_not_there_is_refused(options, words):
     with pytest.raises(fitline.FitlineError, match=words):
         fitline.table([fitline.fit(FORMULAS[0], WAGES)], **options)
+
+
+def test_a_curves_parameters_are_not_controls():
+    m = fitline.fit_curve("y ~ michaelis_menten(x)", {"x": [1, 2, 4, 8], "y": [3.4, 4.9, 6.7, 8.0]})
+    assert "Controls" not in str(fitline.table(m, keep="vmax"))

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from fitline.errors import Unsupported
 from fitline.estimators import distributions
+from fitline.estimators.covariance import Covariance
 from fitline.estimators.notes import spoken
 from fitline.estimators.result import Statistic
 from fitline.moments.design import Design
@@ -17,6 +18,8 @@ UNLIKELY = 0.01
 
 
 class LeastSquares(Protocol):
+    robust: Covariance | None
+
     @property
     def design(self) -> Design: ...
     @property
@@ -60,10 +63,13 @@ def statistics(fit: LeastSquares) -> list[Statistic]:
 
 def notes(fit: LeastSquares) -> Iterator[str]:
     assert fit.design.weights is not None
-    yield (
-        f"The rows' standard deviations are taken from {spoken(fit.design.weights)} as known, so the errors are not "
-        "rescaled by the scatter, and tests use the normal distribution."
-    )
+    is_one_number = fit.design.weighting is not None and not fit.design.weighting.columns
+    given = f"all {fit.design.weights}" if is_one_number else f"from {spoken(fit.design.weights)}"
+    if fit.robust is None:
+        yield (
+            f"The rows' standard deviations ({given}) are taken as known, so the errors are not rescaled by the "
+            "scatter, and tests use the normal distribution."
+        )
     if (p := chi2_p(fit)) < UNLIKELY:
         yield (
             "The points scatter more than their standard deviations allow. Either the model is wrong, or those and "

@@ -58,6 +58,11 @@ def reversed_design(design: Design) -> Design:
 def reverse(fit: LinearResult, rows: FittedRows | None) -> LinearResult:
     """The fit of x on y, with the same weights and the same kind of standard errors."""
     design, robust = reversed_design(fit.design), fit.robust
+    if design.has_sigma:
+        raise FitlineError(
+            f"sigma= gives the errors of {fit.design.response.text!r}, so they do not hold for the reverse fit. "
+            "To read x back from a measurement, use calibrate."
+        )
     source = None if rows is None else rows.source
     if rows and rows.checked and robust:
         rows.fold(lambda _: None, lambda *_: None)  # refuses rows that have changed

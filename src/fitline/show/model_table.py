@@ -240,6 +240,8 @@ def _statistics(fits: list[Result], shown: set[str], digits: int) -> Iterator[Ro
     hidden = [
         set(_term_labels(fit)[fit.design.plan.intercept :])
         - {label for label, name in zip(_term_labels(fit), fit.names, strict=True) if name in shown}
+        if fit.IS_LINEAR_IN_TERMS
+        else set()  # a curve's parameters are not controls
         for fit in fits
     ]
     unshown = [

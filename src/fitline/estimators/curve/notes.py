@@ -24,7 +24,8 @@ def undetermined(curve: Curve, minimum: Minimum, box: Box) -> Iterator[str]:
     if len(names := having("confounded")) > 1:
         yield (
             f"{_and(names)} cannot be told apart: other values of them give the same curve at these rows, so they "
-            "have no standard errors. Fix one with bounds=, or write the curve with fewer parameters."
+            "have no standard errors. Fix one with bounds=, or write the curve with fewer parameters. If one was "
+            "meant to be a column, correct its name."
         )
     elif names:
         yield f"A small change in {_and(names)} changes no fitted value, so it has no standard error."
