@@ -54,5 +54,17 @@ def test_a_seasonal_forecast_in_two_commands(tmp_path):
 
     assert "from 1 to" in run(main, ["predict", model, "--ahead", "0"]).stderr
     assert "year 9999" in run(main, ["predict", model, "--ahead", "100000"]).stderr
-    fitline.fit([1, 2, 3], [1, 2, 4]).save(model)
+    fitline.fit([[1, 0], [2, 5], [3, 1]], [1, 2, 4]).save(model)
     assert "column of dates" in run(main, ["predict", model, "--ahead", "1"]).stderr
+
+
+@pytest.mark.parametrize("term", ["year", "log(year) + year", "ns(year, 2)", "I(year - 2000)"])
+def test_years_go_on_in_steps_of_one(term, tmp_path):
+    model, years = str(tmp_path / "m.json"), np.arange(2015, 2025)
+    fitline.fit(f"y ~ {term}", {"year": years, "y": 3 * years}).save(model)
+    found = pd.read_csv(io.StringIO(CliRunner().invoke(main, ["predict", model, "--ahead", "2"]).stdout))
+    assert found.year.tolist() == [2025, 2026]
+    np.testing.assert_allclose(found.fit, [6075, 6078], rtol=1e-9)
+
+    fitline.fit(f"y ~ {term}", {"year": years + 0.5, "y": years}).save(model)
+    assert "no count of years" in CliRunner().invoke(main, ["predict", model, "--ahead", "1"]).stderr

@@ -20,8 +20,7 @@ def predictions_at(model: Any, texts: tuple[str, ...], flags: dict[str, Any]) ->
 
     from fitline.sources.memory.arrays import unused_name
 
-    # A new observation's weight is not known, so a weighted fit has only the interval for the mean.
-    kind = "confidence" if model.design.weights else model.interval_kinds[0]
+    kind = model.interval_kinds[0] if model.design.knows_noise_at_points else "confidence"
     table = model.predict_interval(
         points_at(model, texts, flags), kind=kind, level=flags["level"], scale=flags["scale"]
     )

@@ -40,7 +40,7 @@ class PinnedRows(NamedTuple):
 def vif(result: Result) -> dict[str, list[Any]]:
     """Variance inflation factors; generalised (Fox and Monette 1992) for a term with several columns."""
     result.required_covariance("A variance inflation factor")
-    if result.parts():
+    if result.parts() or not result.IS_LINEAR_IN_TERMS:
         raise result.unsupported("A variance inflation factor")
     kept = np.flatnonzero(~np.isnan(result.coef))[1:]
     if not result.design.plan.intercept:

@@ -7,8 +7,10 @@ import numpy as np
 from fitline.errors import FitlineError, warn
 from fitline.estimators.distributions import critical_t
 from fitline.estimators.result import Result
+from fitline.formula.names import NameIndex
 from fitline.inference.scales import Scale
 from fitline.kernels.vector import Array
+from fitline.moments.design import Design
 from fitline.moments.per_row import PerRow
 from fitline.moments.reading import Reading, rows_at_a_time
 from fitline.moments.rows import Rows
@@ -71,6 +73,17 @@ class Predictions(PerRow):
         return out
 
 
+def require_weight_columns(design: Design, source: Source, what: str) -> None:
+    """New rows must have the columns from which the fit works out its weights."""
+    for name in design.weight_rule_roles:
+        if name not in design.plan.input_columns and not NameIndex(source.names).alike(name):
+            option = "standard deviations" if design.has_sigma else "weights"
+            raise FitlineError(
+                f"{what} needs the new rows' {option}, which the fit takes from the column {name!r}. Add that "
+                "column, or pass their 1/variance as weights= (--weights)."
+            )
+
+
 def predict_few(result: Result, new: object) -> Array | None:
     """For a few plain numbers by position. All else, errors too, is left to `Predictions`."""
     width = result.design.positional_width
@@ -116,6 +129,8 @@ class Intervals(Predictions):
         self._weights, self.rows_at_a_time = weights, rows_at_a_time(len(self.COLUMNS))
 
     def reading(self, source: Source) -> Reading:
+        if self._kind == "prediction" and self._weights is None:
+            require_weight_columns(self._result.design, source, "A prediction interval")
         return self._result.new_rows(
             source, self._weights, weighted=self._kind == "prediction", refuses_unseen=self._refuses_unseen
         )

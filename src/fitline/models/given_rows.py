@@ -22,7 +22,7 @@ def rows_of(result: Result, data: Any, *, weighted: bool = True) -> FittedRows:
     source = new_rows.rows_of(result.design, result.named, data)
     if weighted:
         new_rows.require_per_row_options(result.design, source)
-    return result.rows(source, weighted=weighted)
+    return replace(result.rows(source, weighted=weighted), counted=result.design.counts in source.names)
 
 
 def own_rows(result: Result, data: Any) -> FittedRows | None:

@@ -85,6 +85,10 @@ class LinearFit(Fit):
         The fit's own condition selects among them, unless `where` gives another; True takes them all.
         """
         result, design = _mergeable(self, "updated"), self.result.design
+        if design.has_sigma and (design.weight_rule is None or weights is not None):
+            raise FitlineError(
+                "update cannot take new standard deviations. Fit the new rows with sigma=, and merge the two fits."
+            )
         source = new_rows.rows_of(design, result.named, more, y, **options)
         for option, name, values in (("weights", design.weights, weights), ("counts", design.counts, counts)):
             if name is None and values is not None:
@@ -114,6 +118,8 @@ def merge(fits: Iterable[LinearFit]) -> LinearFit:
             )
         require_same_statistics(first.design.plan, result.design.plan)
     design = new_rows.pooled_design([result.design for result in results])
+    if any(result.design.weight_rule != design.weight_rule for result in results):
+        design = replace(design, weights="(sigma)", weight_rule=None)  # no one rule gives a new row's sigma
     return _continued(
         first, reduce(merging.merge, (replace(result.data, design=design) for result in results))
     )
@@ -143,7 +149,10 @@ def _model_of(result: LinearResult) -> str:
     parts = [repr(result.formula)]
     parts += [f"{factor.name!r} as categories" for factor in design.plan.factors]
     parts += [f"{name!r} as dates" for name, kind in design.kind_of.items() if kind == "date"]
-    parts += [option for option in ("weights", "counts") if getattr(design, option) is not None]
-    parts += [f"weights={design.weight_rule.source}"] if design.weight_rule else []
+    if design.has_sigma:
+        parts.append("sigma")
+    elif design.weights is not None:
+        parts.append(f"weights={design.weight_rule.source}" if design.weight_rule else "weights")
+    parts += ["counts"] if design.counts is not None else []
     parts += [f"ridge={result.asked_ridge!r}"] if result.ridge else []
     return " with ".join(parts)

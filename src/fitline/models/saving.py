@@ -66,6 +66,8 @@ def load(path: str | os.PathLike[str]) -> Result:
         reason = error.strerror or str(error)
     except FitlineError as error:
         reason = str(error).rstrip(".")
+    except OverflowError:
+        reason = "its numbers are too large for any fit, so it has been edited or damaged"
     except (ValueError, RecursionError) as error:
         reason = f"it is cut off or is not JSON ({error})"
     raise ModelFileError(f"Cannot open the model {path!r}: {reason}.")
@@ -103,7 +105,7 @@ def from_document(document: Any) -> Result:
     if version > 1 and fields.has("smearing"):
         part = fields.part("smearing")
         result.saved_smearing = Smearing(
-            part.number_or("shift", math.nan), abs(part.number_or("variance", math.nan))
+            part.number_or("shift", math.nan, least=-math.inf), part.number_or("variance", math.nan)
         )
     if not fields.has("covariance"):
         return result

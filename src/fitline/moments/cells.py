@@ -65,7 +65,8 @@ def has_level_in(batch: Batch) -> Callable[[str, str], Array]:
 
 def raw_values(expression: Expression, batch: Batch) -> Array:
     """With NaN or infinity wherever the arithmetic gives them."""
-    return expression.evaluate(lambda name: floats_in(batch, name), has_level_in(batch))
+    values = expression.evaluate(lambda name: floats_in(batch, name), has_level_in(batch))
+    return values if expression.columns else np.full(batch.n_rows, values)
 
 
 def values_of(

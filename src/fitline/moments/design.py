@@ -74,6 +74,11 @@ class Design:
         """Those that the weights and the counts are read from."""
         return (*(self.weighting.columns if self.weighting else ()), *filter(None, [self.counts]))
 
+    @property
+    def is_weighted(self) -> bool:
+        """By weights or by counts."""
+        return self.weights is not None or self.counts is not None
+
     @cached_property
     def absorbed_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for names in self.plan.absorbed for name in names))
@@ -99,6 +104,11 @@ class Design:
     def needs_new_weights(self) -> bool:
         """Whether a new row's weight must be given, since the fit has no expression to work it out."""
         return self.weights is not None and self.weight_rule is None
+
+    @property
+    def knows_noise_at_points(self) -> bool:
+        """Whether the predictors alone give a new row's weight, and so its prediction interval."""
+        return not self.needs_new_weights and set(self.weight_rule_roles) <= set(self.plan.input_columns)
 
     def is_date(self, variable: Expression) -> bool:
         return variable.column is not None and self.kind_of[variable.column] == "date"
@@ -144,7 +154,7 @@ class Design:
         """Whether the kernels can read the user's columns as they are, with no arrays in between."""
         plain = all(variable.column is not None for variable in self.variables)
         plan = self.plan
-        others = plan.factors or plan.offset or plan.absorbed or self.weight_columns or self.trials
+        others = plan.factors or plan.offset or plan.absorbed or self.is_weighted or self.trials
         return plain and not (others or self.clusters or self.classes)
 
     @cached_property

@@ -213,7 +213,7 @@ def summarise(
     if missing and design.missing == "raise":
         raise rows.missing_value()
     tally = Tally(kept, kept, missing, 0.0)
-    if design.weight_columns:
+    if design.is_weighted:
         used = slice(None) if kept == rows.n_rows else rows.used()
         counts = None if rows.counts is None else rows.counts[used]
         logs = np.zeros(1) if rows.weights is None else np.log(rows.weights[used])

@@ -107,7 +107,7 @@ class Figures:
 def with_formula(design: Design, formula: str) -> Design:
     """Another formula over a design's numeric columns."""
     kinds = {name: "date" if kind == "date" else "number" for name, kind in design.kind_of.items()}
-    plan = bind(parse(formula), list(kinds), kinds.__getitem__)
+    plan = bind(parse(formula), list(kinds), kinds.__getitem__, learned=design.plan.learned)
     return replace(design, plan=plan, kinds=tuple(kinds[name] for name in plan.columns))  # type: ignore[misc]
 
 
