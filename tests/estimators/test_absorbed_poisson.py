@@ -75,6 +75,14 @@ def test_separated_rows_are_dropped_and_their_term_is_nan():
     assert [*m.coef[:2], *m.stderr[:2]] == pytest.approx(newton(d.drop(zeros))[0], rel=1e-10)
 
 
+def test_zeros_that_the_effects_alone_separate():
+    """Firm 50's counts are all in a year of its own, whose effect can rise as the firm's falls."""
+    more = pd.DataFrame({"firm": [50, 50, 50, 50], "year": [9, 9, 0, 1], "y": [2, 2, 0, 0], "x": 1, "z": 2})
+    m = poisson(FORMULA, pd.concat([counts(), more]))
+    assert m.n == 122
+    assert [*m.coef, *m.stderr] == pytest.approx(newton(counts())[0], rel=1e-10)
+
+
 def test_a_zero_at_a_wild_value_is_not_taken_for_separation():
     d = counts(0)
     d.loc[d.index[d["y"] == 0][0], "x"] = 1e9

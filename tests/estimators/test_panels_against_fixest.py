@@ -46,3 +46,18 @@ def test_a_real_table(case):
         assert getattr(found, "statistic", found) == pytest.approx(
             np.nan if value is None else value, rel=1e-8, nan_ok=True
         ), field
+
+
+@pytest.mark.parametrize(
+    ("case", "term"), [("beer states", "beertax"), ("beer two-way", "beertax"), ("card near", "educ")]
+)
+def test_the_textbook_tables(case, term):
+    name, formula, options = CASES[case]
+    lines = str(
+        fitline.table([fitline.fit(formula, table(name), **options)], keep=term, digits=6)
+    ).splitlines()
+    row = next(place for place, line in enumerate(lines) if line.startswith(term))
+    shown = [float(line.split()[-1].strip("*()")) for line in lines[row : row + 2]]
+    assert shown == pytest.approx(
+        [renamed(answers()[case][field])[term] for field in ("coef", "stderr")], rel=1e-5
+    )

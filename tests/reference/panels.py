@@ -20,6 +20,7 @@ WAGE = "lwage ~ union + married + expersq"
 # For each: the table, the formula, fitline's options, and the formula in R if it differs.
 CASES = {
     "beer": ("fatalities", "rate ~ beertax | state", {}),
+    "beer states": ("fatalities", "rate ~ beertax | state", {"cluster": "state"}),
     "beer two-way": ("fatalities", "rate ~ beertax | state + year", {"cluster": "state"}),
     "beer by year": ("fatalities", "rate ~ beertax + unemp | state", {"cluster": "year"}),
     "beer both": ("fatalities", "rate ~ beertax + unemp | state + year", {"cluster": ["state", "year"]}),
@@ -33,6 +34,7 @@ CASES = {
     "ragged cells": ("ragged", f"{WAGE} | nr + job:year", {"cluster": "nr"}, f"{WAGE} | nr + job^year"),
     "event": ("wagepan", "lwage ~ black:C(year, base=1983) | nr + year", {"cluster": "nr"}, "lwage ~ i(year, black, ref=1983) | nr + year"),
     "card": ("card", f"lwage ~ {CARD} | educ ~ nearc4", {}),
+    "card near": ("card", f"lwage ~ {CARD} | educ ~ nearc4", {"cov": "HC1"}),
     "card robust": ("card", f"lwage ~ {CARD} | educ ~ nearc4 + nearc2", {"cov": "HC1"}),
     "card weighted": ("card", f"lwage ~ {CARD} | educ ~ fatheduc + motheduc", {"weights": "weight"}),
     "card clusters": ("card", f"lwage ~ {CARD} | educ ~ nearc4 + nearc2", {"cluster": "region"}),

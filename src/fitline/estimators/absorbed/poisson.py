@@ -41,7 +41,9 @@ LOOSEST = 1e-3
 # The mean of a separated row falls by a factor of about e at each step, for ever.
 FALLING = -0.5
 # The other rows' steps then shrink as fast, until they are rounding error.
-NO_STEP = 1e-13
+NO_STEP = 1e-10
+# A zero that still falls at this share of the mean, when the other rows' steps are this small, is separated too.
+GONE, SETTLING = 1e-12, 0.05
 LEAST_PREDICTOR = -300.0
 
 
@@ -209,9 +211,14 @@ class _Newton:
         is_last = bool(size < LAST_STEP and was_close)
         if least <= FALLING:
             # A zero at a wild value falls too, but then the other rows' steps stop shrinking.
-            sizes = [*self._sizes[-3:], size]
-            if is_last and (size < NO_STEP or all(1.5 * b < a < 5 * b for a, b in pairwise(sizes))):
+            sizes = [*self._sizes[-2:], size]
+            is_shrinking = sizes[0] < LAST_STEP and all(a > 1.5 * b for a, b in pairwise(sizes))
+            if is_last and (size < NO_STEP or is_shrinking):
                 raise _Separated(step < -100 * LAST_STEP)
+            # Those that fall fastest would soon have weights too small to solve with.
+            is_gone = (step < FALLING) & (fit < GONE * self._y.mean()) & (self._y == 0)
+            if size < SETTLING and is_gone.any():
+                raise _Separated(is_gone)
             is_last = False
         self._tolerance = min(max(STEP_ERROR * min(size, 1.0) ** 4, TOLERANCE), LOOSEST)
         self._sizes.append(size)
