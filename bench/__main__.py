@@ -14,7 +14,7 @@ from bench import chart
 from bench.harness import Result, run
 
 GROUPS = (
-    *("core", "files", "inference", "many", "glm", "curves", "robust", "lasso"),
+    *("core", "files", "inference", "many", "glm", "curves", "robust", "panels", "lasso"),
     *("doors", "verbs", "startup", "cluster"),
 )
 
