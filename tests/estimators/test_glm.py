@@ -219,6 +219,9 @@ def test_rate_ratios_are_ratios_of_rates():
     m = fit_glm([0, 1], [30, 90], exposure=[100, 150])
     _, ratio, _, upper = m.rate_ratios().row(1)
     assert_allclose([ratio, upper], [2, 2 * np.exp(stats.norm.ppf(0.975) * np.sqrt(1 / 30 + 1 / 90))])
+    assert_allclose([m.predict([0, 1]), m.fitted()], [[0.3, 0.6], [30, 90]])
+    with pytest.raises(FitlineError, match="needs its exposure"):
+        m.score([0, 1], [30, 90])
     with pytest.raises(FitlineError, match="needs the log link"):
         fit_glm("cost ~ x", DATA, family="gamma", link="inverse").rate_ratios()
 
@@ -295,8 +298,8 @@ def test_trials_give_the_fit_of_a_row_for_each(response):
         m = fit_logistic(f"{response} ~ variant", AB, trials="visitors", **options)
         each = fit_logistic("y ~ variant", rows, counts="n", **options)
         assert_allclose(
-            [*m.coef, *m.stderr, m.auc, m.log_loss, m.score(AB).log_loss],
-            [*each.coef, *each.stderr, each.auc, each.log_loss, each.log_loss],
+            [*m.coef, *m.stderr, m.auc, m.log_loss, m.score(AB).log_loss, m.score(AB).auc],
+            [*each.coef, *each.stderr, each.auc, each.log_loss, each.log_loss, each.auc],
         )
 
 

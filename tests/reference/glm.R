@@ -25,7 +25,7 @@ add <- function(data, formula, family, link = NULL, ..., cluster_by = NULL, tabl
   l <- if (!is.null(link)) link else switch(family, binomial = , quasibinomial = "logit", gaussian = "identity", "log")
   theta <- options$theta
   if (family == "negative_binomial" && is.null(theta)) {
-    nb <- do.call(MASS::glm.nb, list(f, d, link = l, control = glm.control(1e-13, 100)))
+    nb <- do.call(MASS::glm.nb, list(f, d, link = l, control = glm.control(1e-13, 400)))
     theta <- nb$theta
   }
   distribution <- switch(family,
@@ -87,6 +87,7 @@ add("MASS/quine", days, "negative_binomial")
 add("carData/Ornstein", "interlocks ~ nation + sector", "negative_binomial", exposure = "assets")
 add("datasets/warpbreaks", breaks, "negative_binomial")
 add("datasets/warpbreaks", "breaks ~ wool + tension", "negative_binomial", "identity")
+add("carData/Depredations", "late ~ longitude + latitude + number + early", "negative_binomial")  # θ is slow to settle
 add("MASS/quine", days, "negative_binomial", theta = 2, tables = TRUE)
 for (link in c("logit", "probit", "cloglog")) {
   add("MASS/menarche", "Menarche ~ Age", "binomial", link, trials = "Total")

@@ -26,6 +26,10 @@ def examples() -> dict[str, Callable[[], object]]:
         "robust errors": lambda: fitline.fit("y ~ x", data, cluster="g").stderr,
         "logistic": lambda: fitline.fit_logistic(x, y > 0),
         "Firth's penalty": lambda: fitline.fit_logistic(x, y > 0, firth=True),
+        "multinomial": lambda: fitline.fit_logistic(x, row % 3),
+        "Poisson and gamma": lambda: [
+            fitline.fit_glm(x, row % 3 + 1, family=f) for f in ("poisson", "gamma")
+        ],
         "fixed effects": lambda: fitline.fit("y ~ x | g + h", data).stderr,
         "lasso": lambda: [
             fitline.fit_lasso(x, y),

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from types import CellType, FunctionType
 from typing import Any, TypeAlias
 
@@ -119,9 +119,11 @@ class RowFormula:
     def __init__(self, formula: Formula, *, compiles: bool = True, fewest_rows: int = 0) -> None:
         """It is not compiled for the sake of fewer rows than `fewest_rows`."""
         self._formula, self._fewest_rows = formula, fewest_rows
-        self._map, self._score = (
-            _kernel_of(loop, formula) if compiles else None for loop in (_map_rows_into, _score_into)
-        )
+        self._map = _kernel_of(_map_rows_into, formula) if compiles else None
+
+    @cached_property
+    def _score(self) -> Kernel | None:
+        return self._map and _kernel_of(_score_into, self._formula)
 
     def __call__(self, values: Sequence[Array | float], parameter: float) -> tuple[Array, Array, float]:
         """The first value is a column; each other is a column, or one number for all the rows."""

@@ -36,6 +36,7 @@ def with_theta(reading: Reading, linear: Solution, model: Model) -> tuple[Conver
     excess, squares = _summed(reading, fit, lambda y, mu: [(y - mu) ** 2 - y, mu**2])
     # One row that the Poisson fit bends to meet can hide the excess, so a search is made even without any.
     theta, poisson_loglik = squares / excess if excess > 0 else 1.0, -fit.deviance / 2
+    step = last_slope = math.nan
     for _ in range(MOST_STEPS):
         if theta > POISSON_LIKE * max(data.response_mean, 1.0):
             raise _no_theta(data.design.response.text)
@@ -43,9 +44,12 @@ def with_theta(reading: Reading, linear: Solution, model: Model) -> tuple[Conver
         earlier = Coefficients.of(fit.solution)
         fit = maximum_likelihood(reading, linear, model, null_model(reading, data, model), earlier)
         score, curvature = _summed(reading, fit, _derivatives(theta))
-        # Newton's step in log θ.
-        bend = theta * curvature + score
-        step = min(max(-score / bend, -1.5), 1.5) if bend < 0 else math.copysign(1.0, score)
+        # Newton's step in log θ. Close by, a secant is better, since it sees the coefficients move with θ.
+        slope, bend = theta * score, theta * (theta * curvature + score)
+        if abs(step) < 0.1 and (secant := (slope - last_slope) / step) < 0:
+            bend = secant
+        step = min(max(-slope / bend, -1.5), 1.5) if bend < 0 else math.copysign(1.0, slope)
+        last_slope = slope
         if abs(step) < TOLERANCE * (1 + theta / max(data.response_mean, 1.0)):
             if (
                 excess <= 0

@@ -381,6 +381,8 @@ class GlmResult(SolvedResult):
         yield from super().own_notes()
         if family.has_dispersion and not self.df_resid:
             yield "There are as many terms as rows, so the dispersion and the standard errors are NaN."
+        if "(exposure)" in self.design.plan.input_columns:
+            yield "New rows are predicted for an exposure of 1, unless they have a column named '(exposure)'."
         if self.is_exact:
             yield "The fit is exact, so its tests and intervals say nothing."
         if family.is_count and not self.is_whole:
