@@ -15,6 +15,7 @@ import numpy as np
 from fitline.errors import DataError, FitlineError
 from fitline.estimators.covariance import Covariance
 from fitline.estimators.distributions import chi2_p, critical_t, t_p
+from fitline.estimators.exported import GradientTrees, Noise
 from fitline.estimators.glm import quantiles
 from fitline.estimators.glm.families import FAMILIES, Observed, with_parameter
 from fitline.estimators.glm.fitting import Converged, maximum_likelihood, null_model
@@ -269,6 +270,9 @@ class GlmResult(SolvedResult):
     def prediction_tree(self) -> Tree:
         return inverse_link(self.link, super().prediction_tree())
 
+    def gradient_trees(self) -> GradientTrees:
+        return super().gradient_trees()._replace(link=self.link)
+
     @np.errstate(over="ignore", divide="ignore")
     def link_slope(self, predictor: Array) -> Array:
         return self.converged.model.link.derivative(predictor)  # type: ignore[no-any-return]
@@ -277,16 +281,27 @@ class GlmResult(SolvedResult):
     def interval_kinds(self) -> tuple[IntervalKind, ...]:
         return ("prediction", "confidence") if self.converged.model.family.quantile else ("confidence",)
 
+    @property
+    def _quantile(self) -> quantiles.Quantile:
+        quantile = self.converged.model.family.quantile
+        assert quantile is not None
+        return quantiles.gamma if quantile is quantiles.count and not self.is_whole else quantile
+
+    @property
+    def noise_family(self) -> Noise:
+        family = self.converged.model.family
+        if family.parameter_name == "theta":
+            return Noise(self._quantile.__name__, self.scale, 1.0, family.parameter)
+        # Every other family's variance is a power of the mean.
+        power = math.log2(family.variance(np.array(2.0), np.array(-1.0), family.parameter))
+        return Noise(self._quantile.__name__, self.scale, power)
+
     @np.errstate(all="ignore")
     def prediction_bounds(
         self, predictor: Array, stderr: Array, weights: Array | float, level: float
     ) -> tuple[Array, Array]:
         """The family's quantiles, with the variance of the fitted mean added to the response's own."""
-        family, mean = self.converged.model.family, self.inverse_link(predictor)
-        quantile = (
-            quantiles.gamma if family.quantile is quantiles.count and not self.is_whole else family.quantile
-        )
-        assert quantile is not None
+        family, mean, quantile = self.converged.model.family, self.inverse_link(predictor), self._quantile
         variance = self.scale * family.variance(mean, 1 - mean, family.parameter) / weights
         variance = np.where(
             mean < family.means[0], np.nan, variance + (self.link_slope(predictor) * stderr) ** 2
