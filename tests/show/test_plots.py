@@ -238,3 +238,99 @@ def test_the_terminal_scatter():
         is scatter(fitline.fit("mpg ~ .", MTCARS), 80, 20)
         is None
     )
+
+
+def test_each_effect_lies_over_its_partial_residuals():
+    weight, power = fitline.fit("mpg ~ wt + log(hp)", MTCARS).plot()
+    columns = np.column_stack([np.ones(32), MTCARS.wt, np.log(MTCARS.hp)])
+    (a, b, c), *_ = np.linalg.lstsq(columns, MTCARS.mpg)
+    x, y = power.lines[0].get_data()
+    assert (power.get_xlabel(), x[0], x[-1]) == ("hp", 52, 335)
+    assert_allclose(y, a + b * MTCARS.wt.mean() + c * np.log(x))
+    adjusted = MTCARS.mpg - c * np.log(MTCARS.hp / MTCARS.hp.mean())
+    assert_allclose(np.unique(points(weight)[:, 1]), np.unique(adjusted))
+    assert fitline.fit("mpg ~ .", MTCARS).plot(terms="wt").get_xlabel() == "wt"
+
+
+def test_original_units_bands_and_colours():
+    m = fitline.fit("log(mpg) ~ log(hp)", MTCARS)
+    ax = m.plot(scale="original", bands="prediction", colors="red")
+    assert (ax.get_xlabel(), ax.get_ylabel(), ax.lines[0].get_color()) == ("hp", "mpg", "red")
+    assert len(ax.collections) == 1 and points(ax)[:, 1].max() == pytest.approx(33.9)
+    expected = m.predict_interval({"hp": ax.lines[0].get_xdata()}, scale="original")
+    assert_allclose([line.get_ydata() for line in ax.lines], expected["fit", "lower", "upper"].to_numpy().T)
+
+
+def test_counts_are_drawn_at_one_exposure():
+    data = {"x": [1, 2, 3, 4], "n": [2, 9, 6, 40], "t": [1, 3, 1, 5]}
+    ax = fitline.fit_glm("n ~ x", data, exposure="t").plot()
+    assert_allclose(points(ax)[:, 1], np.array([2, 3, 6, 8]) * 2.5)
+
+
+def test_doses_get_a_log_axis_and_known_errors_get_bars():
+    dose = np.array([0, 0.01, 0.1, 1, 10, 100])
+    data = {"dose": dose, "y": 9 / (1 + dose) + [0.1, -0.1, 0.2, 0, 0.1, 0], "s": np.arange(1, 7) / 20}
+    m = fitline.fit_curve("y ~ a / (1 + dose / k)", data, sigma="s")
+    ax = m.plot()
+    assert (ax.get_xscale(), m.plot(log_x=False).get_xscale()) == ("symlog", "linear")
+    assert (ax.lines[0].get_xdata() < 0.1).sum() > 100
+    bars = np.array(ax.collections[1].get_segments())
+    assert_allclose(bars[:, :, 1].T, [data["y"] - data["s"], data["y"] + data["s"]])
+
+
+def test_a_robust_fit_shows_its_outliers_beside_least_squares():
+    x, y = np.arange(20.0), np.r_[np.arange(18) + np.sin(np.arange(18)), -30, -35]
+    ax = fitline.fit_robust(x, y).plot(bands="none")
+    rings, _, plain = ax.lines
+    assert rings.get_xydata().tolist() == [[18, -30], [19, -35]]
+    assert_allclose(plain.get_ydata(), np.polyval(np.polyfit(x, y, 1), plain.get_xdata()))
+
+
+def test_a_curve_for_each_quantile_or_class():
+    m = fitline.fit_quantile("dist ~ speed", CARS, q=[0.25, 0.75])
+    ax = m.plot()
+    assert legend(ax)[1:3] == ["q = 0.25 (slope 3.385)", "q = 0.75 (slope 4.4)"]  # R's rq
+    assert_allclose([line.get_ydata() for line in ax.lines], m.predict(ax.lines[0].get_xdata()).T)
+    ax = fitline.fit_logistic("size ~ wt", MTCARS.assign(size="c" + MTCARS.cyl.astype(str))).plot()
+    assert len(ax.lines) == 6  # the observed shares, and then the curves
+    for lines in (ax.lines[:3], ax.lines[3:]):
+        assert_allclose(sum(line.get_ydata() for line in lines), 1)
+
+
+def test_fixed_effects_and_an_event_study():
+    unit, period = np.divmod(np.arange(60), 5)
+    data = pd.DataFrame({"unit": unit, "period": period, "treated": unit % 2, "x": np.sin(np.arange(60.0))})
+    data["y"] = 100 * unit + 2 * data.x + data.treated * period**2 + np.cos(np.arange(60.0) ** 2)
+    m = fitline.fit("y ~ treated:C(period, base=2) + x | unit + period", data)
+    events, slope = m.plot()
+    assert [tick.get_text() for tick in events.get_xticklabels()] == list("01234")
+    assert_allclose(events.lines[0].get_ydata(), [m[f"treated:period[{at}]"].coef for at in range(5)])
+    assert events.lines[1].get_xydata().tolist() == [[2, 0]]
+    x, y = points(slope).T
+    assert_allclose(np.polyfit(x, y, 1)[0], m["x"].coef)
+    assert np.std(y - m["x"].coef * x) == pytest.approx(m.residuals().std())
+
+
+def test_legends_stay_within_a_callers_axes():
+    from matplotlib.figure import Figure
+
+    figure = Figure((7, 5))
+    for ax in figure.subplots(2, 2).flat:
+        fitline.fit("mpg ~ wt * C(cyl)", MTCARS).plot(ax)
+    figure.draw_without_rendering()
+    for ax in figure.axes:
+        assert ax.bbox.count_contains(ax.get_legend().get_window_extent().corners()) == 4
+        assert ax.title.get_window_extent().width < 1.2 * ax.bbox.width
+
+
+def test_a_crowd_is_no_paler_than_a_stray_row():
+    ax = fitline.fit(*np.random.default_rng(0).normal(size=(2, 50_000))).plot()
+    (image,), strays = ax.images, ax.collections[0].get_facecolors()
+    assert image.to_rgba(image.get_array().compressed())[:, 0].max() <= np.median(strays[:, 0])
+
+
+def test_collinear_predictors_have_no_panel_and_spoil_no_other():
+    with pytest.warns(fitline.FitlineWarning):
+        nested = fitline.fit("mpg ~ wt + C(cyl) + twice", MTCARS.assign(twice=2 * MTCARS.cyl))
+    ax = nested.plot()
+    assert ax.get_xlabel() == "wt" and ax.get_title() == "slope -3.206"  # R: lm(mpg ~ wt + factor(cyl))

@@ -24,7 +24,6 @@ from fitline.kernels.vector import Array
 from fitline.moments.cells import labels_in
 from fitline.show.plot_data.curves import fitted_ends
 from fitline.show.plot_data.predictors import Survey, in_order
-from fitline.sources import Batch
 
 MOST_INPUTS = 100
 MOST_PARAMETERS = 5000
@@ -40,6 +39,10 @@ def box_values(fit: Result, survey: Survey | None, level: float) -> dict[str, An
         raise FitlineError(f"It takes at most {MOST_INPUTS} predictors.")
     if max(len(fit.coef), fit.n - fit.df_resid) > MOST_PARAMETERS:
         raise FitlineError(f"It holds at most {MOST_PARAMETERS:,} coefficients and absorbed effects.")
+    if design.plan.absorbed and survey is None:
+        raise FitlineError(
+            "It would show each absorbed level's effect, which a report without rows leaves out."
+        )
     answers: list[dict[str, Any]] = [
         {"name": part.labels.mean, "mean": part.prediction_tree()} for part in parts
     ]
@@ -91,12 +94,14 @@ def _variances(covariance: Covariance, matrix: Array) -> dict[str, Any]:
     The rest tell where it is unknown, as in `Covariance.stderr`.
     """
     variances, axes = np.linalg.eigh(covariance.times(np.eye(len(matrix))))
-    root = np.sqrt(np.maximum(variances, 0.0))[:, None] * (axes.T @ matrix)
+    roots = np.sqrt(np.abs(variances))[:, None] * (axes.T @ matrix)
+    root = roots[variances >= 0]
     if covariance.blind is None and variances.min(initial=np.inf) >= covariance.floor:
         return {"root": _triangle(root)}
     blind = np.empty((len(matrix), 0)) if covariance.blind is None else covariance.blind
     return {
         "root": _triangle(root),
+        "negative": _triangle(roots[variances < 0]),
         "whole": _triangle(matrix),
         "blind": _triangle(blind.T @ matrix / math.sqrt(SINGULAR)),
         "floor": math.sqrt(covariance.floor),
@@ -175,14 +180,14 @@ def _inputs(fit: Result, trees: list[Tree], survey: Survey | None) -> list[dict[
             if is_open and survey and name in survey.tallies:  # it is only compared with some labels
                 keys |= {str(level): None for level, _ in survey.tallies[name].most_common(MOST_INPUTS)}
             if name in closed or kinds & {"label", "boolean"}:
-                fields.append({"name": name} | _menu(name, kinds, list(keys), survey))
+                fields.append({"name": name} | _menu(fit, name, kinds, list(keys), survey))
                 fields[-1]["options"] += [[OTHER, "\0"]] * is_open
             else:
                 fields.append({"name": name} | _field(fit, name, kinds, survey))
     return fields
 
 
-def _menu(name: str, kinds: set[str], keys: list[Any], survey: Survey | None) -> dict[str, Any]:
+def _menu(fit: Result, name: str, kinds: set[str], keys: list[Any], survey: Survey | None) -> dict[str, Any]:
     """It starts at the most common level, or at those of one row for absorbed effects."""
     keys = [0.0, 1.0] if "boolean" in kinds else list(in_order(tuple(keys)))
     if "boolean" in kinds:
@@ -192,8 +197,8 @@ def _menu(name: str, kinds: set[str], keys: list[Any], survey: Survey | None) ->
     else:
         texts = [date_text(key) if "date" in kinds else f"{key:.15g}" for key in keys]
     usual = None
-    if survey and name in survey.absorbed:
-        usual = labels_in(Batch(survey.absorbed, 1), name).to_list()[0]
+    if survey and name in fit.design.absorbed_columns:
+        usual = labels_in(survey.first, name).to_list()[0]
     elif survey and name in survey.tallies:
         usual = survey.tallies[name].most_common(1)[0][0]
     chosen = next((place for place, pair in enumerate(zip(texts, keys, strict=True)) if usual in pair), 0)

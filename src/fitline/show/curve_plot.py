@@ -85,7 +85,10 @@ class CurvePlot:
         predictions, kind = widest_predictions(self._fit, self._options)
 
         def fill(rows: Rows, out: Array, first: int) -> None:
-            out[:, first : first + rows.n_rows] = [self._curves.axis.positions(rows), *predictions(rows)]
+            out[:, first : first + rows.n_rows] = [
+                self._curves.axis.positions(rows.batch),
+                *predictions(rows),
+            ]
 
         marks = predictions.reading(at).per_row(1 + len(predictions.COLUMNS), fill)
         if not 0 < marks.shape[1] <= MOST_MARKS or np.isnan(marks[1]).any():

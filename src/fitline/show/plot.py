@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,11 +15,13 @@ from fitline.estimators.result import Result
 from fitline.formula import Term
 from fitline.line.straight import require_line
 from fitline.moments.fitted_rows import FittedRows
+from fitline.moments.levels import listed
 from fitline.show import figures, path_plot, term_plots
 from fitline.show.curve_plot import CurvePlot, draw_residuals
 from fitline.show.plot_data.curves import (
     CURVE_POINTS,
     MOST_PANELS,
+    Curves,
     chosen_predictors,
     effect_curves,
     whole_curves,
@@ -84,7 +87,7 @@ def picture_of(fit: Result, rows: FittedRows | None, options: PlotOptions) -> Pi
     if options.kind == "added-variable":
         return _added_variables(fit, _required(rows), options)
     if options.kind == "fitted":
-        options.refuse('kind="fitted"', "at", "terms", "scale", "bands", "log_x")
+        _refuse_curves(fit, options, 'kind="fitted"', "terms")
         if fit.parts():
             raise fit.unsupported("A plot against one fitted value")
         return Picture([partial(_draw_against_fitted, fit, against_fitted(fit, _required(rows)), options)])
@@ -103,6 +106,13 @@ def _required(rows: FittedRows | None) -> FittedRows:
     if rows is None:
         raise FitlineError("This plot needs the rows, which this fit does not have. Pass them as data=.")
     return rows
+
+
+def _refuse_curves(fit: Result, options: PlotOptions, picture: str, *others: str) -> None:
+    """Refuses the options that only a curve along a predictor can follow."""
+    options.refuse(
+        picture, "at", "bands", "log_x", *others, *["scale"] * (fit.design.response.column is None)
+    )
 
 
 def _which(shown: int, count: int, what: str, fit: Result) -> str:
@@ -127,18 +137,25 @@ def _effects(
         partial(term_plots.draw_levels, fit=fit, term=term, options=options) for term in by_level
     ]
     if not predictors:
-        options.refuse("a plot of coefficients", "residuals", "scale", "bands", "log_x")
+        _refuse_curves(fit, options, "a plot of coefficients", "residuals")
         return Picture(panels) if panels else _coefficients(fit, options)
     rows, found = _required(rows), survey()
     assert found is not None
     curves = [effect_curves(fit, predictor, found, options.scale, options.log_x) for predictor in predictors]
-    panels += [CurvePlot(*own, options).draw for own in zip(curves, observed(curves, rows), strict=True)]
+    drawn = [own for own in zip(curves, observed(curves, rows), strict=True) if _is_estimable(*own)]
+    panels += [CurvePlot(*own, options).draw for own in drawn]
+    if lost := [own.axis.name for own in curves if not any(own is kept for kept, _ in drawn)]:
+        caption += f" The data cannot give a separate effect for {listed(lost)}."
+    if not drawn:
+        return Picture(panels or _coefficients(fit, replace(options, terms=None)).panels, caption.strip())
     kinds = curves[0].band_kinds[:1] if options.bands == "auto" else [options.bands]
     names = " and ".join(kinds).replace("both", "confidence and prediction")
     band = f", and its {100 * options.level:g}% {names} band" if names not in ("", "none") else ""
     if fit.design.plan.absorbed:
         held = "the others and the absorbed effects at their averages"
         band += " for the change from the mean" * bool(band)
+    elif any(own.is_at_first_row for own, _ in drawn):
+        held = "the others as in the first row"
     else:
         held = "the others at their means or most common levels"
     points = "observed shares in bins" if curves[0].parts[0].is_binary and not fit.design.trials else "rows"
@@ -146,6 +163,20 @@ def _effects(
         panels,
         f"Each predictor's effect with {held}{band}. The points are the {points}, adjusted for the others.{caption}",
     )
+
+
+def _is_estimable(curves: Curves, found: Observed) -> bool:
+    """A predictor that is collinear with others cannot move while they are held."""
+    if not np.isnan(curves.fit.coef).any():
+        return not found.scatter.is_empty
+    x = np.arange(len(curves.axis.levels), dtype=float)
+    if not len(x) and not found.scatter.is_empty:
+        x = curves.unstretched(np.array([found.scatter.least[0], found.scatter.most[0]]))
+    known = [
+        np.isfinite(curves.fitted(curves.parts[0], np.unique(x), group)).sum()
+        for group in range(curves.n_groups)
+    ]
+    return max(known) > 1 and not found.scatter.is_empty
 
 
 def _beside_absorbed(fit: Result, predictors: list[Predictor]) -> tuple[list[Term], list[Predictor]]:
@@ -165,7 +196,7 @@ def _beside_absorbed(fit: Result, predictors: list[Predictor]) -> tuple[list[Ter
 
 
 def _coefficients(fit: Result, options: PlotOptions) -> Picture:
-    options.refuse("a plot of coefficients", "residuals", "at", "scale", "bands", "log_x")
+    _refuse_curves(fit, options, "a plot of coefficients", "residuals")
     columns, count = term_plots.chosen_columns(fit, options.names, MOST_COEFFICIENTS)
     if not columns:
         raise FitlineError(f"{fit.formula!r} has no coefficient to plot.")
@@ -174,7 +205,7 @@ def _coefficients(fit: Result, options: PlotOptions) -> Picture:
 
 
 def _added_variables(fit: Result, rows: FittedRows, options: PlotOptions) -> Picture:
-    options.refuse("added-variable panels", "at", "scale", "bands", "log_x")
+    _refuse_curves(fit, options, "added-variable panels")
     if not has_added_variables(fit):
         raise fit.unsupported("An added-variable plot")
     columns, count = term_plots.chosen_columns(fit, options.names, MOST_PANELS)

@@ -180,7 +180,8 @@ def _closeness(fit: Result) -> str:
     if (base := _log_base(design.response)) and (spread := sigma * math.log(base)) < 100:
         size = f"a factor of {number(math.exp(spread), 3)}" if spread > 0.2 else f"{number(100 * spread, 2)}%"
     miss = f", and typically misses by {size}" * (design.weights is None)
-    return f"The fit accounts for {share} of the variation in {design.response.text}{miss}."
+    subject = "With its absorbed effects, the fit" if design.plan.absorbed else "The fit"
+    return f"{subject} accounts for {share} of the variation in {design.response.text}{miss}."
 
 
 def _ranking(fit: Result) -> str:

@@ -74,7 +74,7 @@ def draw_levels(ax: Axes, fit: Result, term: Term, options: PlotOptions) -> None
         x, colour = np.arange(len(levels)) + 0.5 * (count + 0.5) / len(series) - 0.25, options.colour(count)
         (dots,) = ax.plot(x, values[:, 0], "o", color=colour, markersize=5, zorder=3)
         ax.vlines(x, values[:, 1], values[:, 2], colour, linewidth=1.5)
-        entries.append((dots, _with_interval(name or "coefficient", fit, options)))
+        entries.append((dots, name or f"with {100 * options.level:g}% interval"))
     if np.isnan([values[baseline, 0] for _, values in series]).all():
         (dot,) = ax.plot(baseline, 0, "o", color=options.colour(), markerfacecolor="white", zorder=4)
         ax.axvline(baseline, color=GREY, linewidth=0.8, linestyle=":")

@@ -22,7 +22,7 @@ from fitline.moments.rows import Rows, prepare
 from fitline.moments.textbook import root
 from fitline.show.figures import COLOURS
 from fitline.show.plot_data.predictors import Predictor, Survey, predictors_of
-from fitline.sources import Batch, Column, Numbers
+from fitline.sources import Batch, Numbers
 
 CURVE_POINTS = 601
 MOST_PANELS = 12
@@ -41,6 +41,7 @@ class Curves:
     survey: Survey | None = None
     scale: str = "response"
     log_from: float | None = None  # the least positive value on a logarithmic axis
+    is_at_first_row: bool = False  # among collinear predictors, the typical values may have no prediction
 
     @cached_property
     def parts(self) -> list[Result]:
@@ -65,6 +66,17 @@ class Curves:
         moved = [own for own in plan.inputs if columns.intersection(own.columns)]
         powers = [power for term in plan.terms for at, power in term.powers if plan.variables[at] in moved]
         return moved == [axis.expression] and set(powers) == {1}
+
+    @property
+    def has_typical_row(self) -> bool:
+        return bool(np.isfinite(self.predictor(self.parts[0], *self._typical)).all())
+
+    @property
+    def _typical(self) -> tuple[Array, int]:
+        assert self.survey is not None
+        return np.array([self.survey.typical(self.axis)]), int(
+            self.survey.typical(self.groups)
+        ) if self.groups else 0
 
     def span(self) -> tuple[float, float]:
         """The stretch of the axis that was fitted, for a plot with no rows."""
@@ -136,15 +148,13 @@ class Curves:
     def _centre(self) -> Rows | None:
         if not self.fit.design.plan.absorbed or self.survey is None:
             return None
-        x, group = (self.survey.typical(own) if own else 0.0 for own in (self.axis, self.groups))
-        return self._rows(self._batch(np.array([x]), int(group)), np.array([x]))
+        return self._rows(self._batch(*self._typical), self._typical[0])
 
     def _batch(self, x: Array, groups: Array | int) -> Batch:
         """Made-up rows."""
         first, design = np.zeros(len(x), np.intp), self.fit.design
-        columns: dict[str, Column] = {
-            name: column.take(first) for name, column in (self.survey.absorbed if self.survey else {}).items()
-        }
+        absorbed = design.absorbed_columns
+        columns = {name: self.survey.first.columns[name].take(first) for name in absorbed if self.survey}
         positions = {**self.held, **({self.groups: groups} if self.groups else {}), self.axis: x}
         for predictor, position in positions.items():
             columns[predictor.key] = predictor.column(np.broadcast_to(np.asarray(position, float), len(x)))
@@ -263,4 +273,8 @@ def effect_curves(fit: Result, axis: Predictor, survey: Survey, scale: str, log_
     )
     groups = next(partners, None)
     held = {other: survey.typical(other) for other in predictors if other not in (axis, groups)}
-    return _with_log_axis(Curves(fit, axis, groups, held, survey, scale), lambda: survey, log_x)
+    curves = Curves(fit, axis, groups, held, survey, scale)
+    if np.isnan(fit.coef).any() and not curves.has_typical_row:
+        held = {other: float(other.positions(survey.first)[0]) for other in held}
+        curves = replace(curves, held=held, is_at_first_row=True)
+    return _with_log_axis(curves, lambda: survey, log_x)

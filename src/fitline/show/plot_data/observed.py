@@ -73,7 +73,8 @@ def observed(panels: Sequence[Curves], fitted: FittedRows) -> list[Observed]:
         lambda earlier, later: list(map(Observed.join, earlier, later)),
         ROWS_AT_A_TIME,
     )
-    require_points(found[0].scatter)
+    if not panels[0].is_partial:
+        require_points(found[0].scatter)
     return found
 
 
@@ -108,7 +109,10 @@ class _Look:
     @np.errstate(all="ignore")
     def __call__(self, curves: Curves) -> Observed:
         rows, used = self._rows, self._used
-        x, groups = curves.axis.positions(rows), curves.groups.positions(rows) if curves.groups else None
+        x, groups = (
+            curves.axis.positions(rows.batch),
+            curves.groups.positions(rows.batch) if curves.groups else None,
+        )
         count = len(curves.parts)
         places = range(count) if self._has_shares else [count // 2]
         responses = [self._response(curves, place, x, groups)[used] for place in places]

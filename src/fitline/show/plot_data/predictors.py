@@ -19,7 +19,7 @@ from fitline.moments.fitted_rows import FittedRows
 from fitline.moments.levels import Levels
 from fitline.moments.reading import rows_at_a_time
 from fitline.moments.rows import Rows, factor_labels
-from fitline.sources import Column, Labels, Level, Numbers
+from fitline.sources import Batch, Column, Labels, Level, Numbers
 
 NOTHING_TO_PLOT = "There is nothing to plot: no row has all of its values."
 
@@ -41,13 +41,16 @@ class Predictor:
     def key(self) -> str:
         return self.factor.key if self.factor else self.expression.column or self.expression.source
 
-    def labels(self, rows: Rows) -> Labels:
-        return factor_labels(self.factor, rows.batch) if self.factor else labels_in(rows.batch, self.key)
+    def labels(self, batch: Batch) -> Labels:
+        """Missing in a row that cut() has no interval for, which the fit did not use."""
+        if self.factor is None:
+            return labels_in(batch, self.key)
+        return factor_labels(self.factor, batch, lambda: np.ones(batch.n_rows, bool))
 
-    def positions(self, rows: Rows) -> Array:
+    def positions(self, batch: Batch) -> Array:
         if not self.is_label:
-            return raw_values(self.expression, rows.batch)
-        labels, place_of = self.labels(rows), {str(level): place for place, level in enumerate(self.levels)}
+            return raw_values(self.expression, batch)
+        labels, place_of = self.labels(batch), {str(level): place for place, level in enumerate(self.levels)}
         places: Array = np.array([*(place_of.get(str(level), np.nan) for level in labels.levels), np.nan])
         return places.take(labels.codes)
 
@@ -147,7 +150,7 @@ class Survey:
 
     spreads: dict[str, Spread]
     tallies: dict[str, Counter[Level]]
-    absorbed: dict[str, Column]  # the levels of one row
+    first: Batch  # one row
     mean_predictor: Spread  # only with absorbed effects
 
     @staticmethod
@@ -171,11 +174,10 @@ class Survey:
             }
             tallies = {}
             for predictor in labelled:
-                labels = predictor.labels(rows)
+                labels = predictor.labels(rows.batch)
                 totals = np.bincount(labels.codes[used] + 1, counts)[1:].tolist()
                 tallies[predictor.key] = Counter(dict(zip(labels.levels, totals, strict=False)))
-            absorbed = {name: columns[name].take(first) for name in design.absorbed_columns if len(first)}
-            return Survey(spreads, tallies, absorbed, Spread.of(linear[used], counts))
+            return Survey(spreads, tallies, rows.batch.take(first), Spread.of(linear[used], counts))
 
         survey = fitted.fold(look, Survey.join, rows_at_a_time(len(predictors) + 1))
         if not survey.mean_predictor.totals[0]:
@@ -186,7 +188,7 @@ class Survey:
         return Survey(
             {name: own.join(later.spreads[name]) for name, own in self.spreads.items()},
             {key: own + later.tallies[key] for key, own in self.tallies.items()},
-            self.absorbed or later.absorbed,
+            self.first if self.first.n_rows else later.first,
             self.mean_predictor.join(later.mean_predictor),
         )
 

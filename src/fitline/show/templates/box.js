@@ -18,11 +18,13 @@ const lengthOf = (triangle, x) =>
   Math.hypot(...triangle.map((row, i) => row.reduce((sum, entry, j) => sum + entry * x[i + j], 0)));
 
 function standardError(answer, cells) {
-  const { columns, root, whole, blind, floor } = model.intervals;
+  const { columns, root, negative, whole, blind, floor } = model.intervals;
   const values = columns.map((tree) => evaluate(tree, cells));
   const x = answer.multipliers.map((tree) => evaluate(tree, cells)).flatMap((by) => values.map((own) => by * own));
-  const stderr = lengthOf(root, x), size = whole && lengthOf(whole, x);
-  return whole && (stderr < floor * size || lengthOf(blind, x) > size) ? NaN : stderr;
+  const length = lengthOf(root, x);
+  if (!whole) return length;
+  const stderr = length && length * Math.sqrt(Math.max(1 - (lengthOf(negative, x) / length) ** 2, 0));
+  return stderr < floor * lengthOf(whole, x) || lengthOf(blind, x) > lengthOf(whole, x) ? NaN : stderr;
 }
 
 function newObservation(fit, predictor, stderr, cells) {
