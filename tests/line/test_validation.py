@@ -102,3 +102,20 @@ def test_recovery(elisa):
     assert_allclose(found["recovery"], 100 * back.mean() / back.mean().index, rtol=1e-11)
     assert_allclose(found["cv"], 100 * back.std() / back.mean(), rtol=1e-9)
     assert found["n"].to_list() == [2] * 8
+
+
+STANDARDS = {"x": [1, 2, 3, 4, 5, 6, 7, 8], "y": [2, 5, 7, 8, 11, 12, 15, 16], "t": [1, 2] * 4}
+
+
+def test_calibration_through_learned_terms():
+    plain, scaled = (fitline.fit(f"{y} ~ x", STANDARDS).calibrate(9) for y in ("y", "scale(y)"))
+    assert scaled.row(0) == pytest.approx(plain.row(0))
+    spline = fitline.fit("y ~ ns(x, 2)", STANDARDS)
+    assert spline.detach().calibrate(9).row(0) == pytest.approx(spline.calibrate(9).row(0))
+
+
+def test_calibration_needs_one_curve_in_one_column():
+    with pytest.raises(fitline.FitlineError, match="one for each"):
+        fitline.fit_quantile("y ~ x", STANDARDS, q=[0.3, 0.7]).recovery()
+    with pytest.raises(fitline.FitlineError, match="one predictor"):
+        fitline.fit_glm("y ~ x", STANDARDS, family="quasipoisson", exposure="t").recovery()

@@ -131,3 +131,9 @@ def test_names_stay_text():
     assert r"\texttt{a\_\$b\$}" in explanation.latex()
     assert r"\textless{}script\textgreater{}\textbar{}\textbackslash{}x" in explanation.latex()
     assert explanation.latex().isascii()
+
+
+@pytest.mark.parametrize(("weights", "what"), [("1 / x^2", "a new observation"), ("1 / y", "the mean")])
+def test_a_prediction_uses_weights_that_the_point_gives(weights, what):
+    m = fitline.fit("y ~ x", {"x": [1, 2, 3, 4], "y": [2, 5, 6, 9]}, weights=weights)
+    assert f"interval for {what}" in " ".join(str(m.explain(at=2)).split())

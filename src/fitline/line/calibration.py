@@ -15,6 +15,7 @@ from fitline.estimators.linear import LinearResult
 from fitline.estimators.result import Result
 from fitline.formula import Expression, quote
 from fitline.formula.inverse import Inverse, inverse_of
+from fitline.inference.prediction import require_weight_columns
 from fitline.kernels.vector import Array
 from fitline.line.inverse_curve import InverseCurve, only_column, roots_between
 from fitline.line.straight import is_line, require_line
@@ -188,6 +189,11 @@ class _AlongCurve(Calibration):
         self._level, self._replicates, self._t = level, replicates, critical_t(level, result.df_tests)
         if not (isinstance(result, LinearResult) and is_line(result.design)):
             self.COLUMNS = (*self.COLUMNS, "status")
+
+    def reading(self, source: Source) -> Reading:
+        if self._rule is not None:
+            require_weight_columns(self._result.design, source, "Calibration")
+        return super().reading(source)
 
     @np.errstate(all="ignore")
     def fill(self, rows: Rows, out: Array, first: int) -> None:

@@ -163,7 +163,7 @@ def worked_points(fit: SolvedResult, at: Source | None) -> list[WorkedPoint]:
     if at is None:
         return []
     has_interval = fit.df_tests > 0
-    kind = "prediction" if fit.design.weights is None else "confidence"
+    kind = "prediction" if fit.design.knows_noise_at_points else "confidence"
     predictions = Intervals(fit, kind, 0.95) if has_interval else Predictions(fit)
     answers = predictions.of(at)
     if not 0 < answers.shape[1] <= MOST_POINTS or not np.isfinite(answers[0]).all():

@@ -121,4 +121,4 @@ class FigureSteps:
             x = point.columns[1]
             line = self.long.sum([(self.a, ""), (self.b, f"· {GIVEN.factor(x)}")])
             yield Formulas(f"ŷ = a + b x = {line} = {self.short.result(self.a + self.b * x)}")
-            yield from about_prediction(point, is_weighted=False)
+            yield from about_prediction(point, of_mean=False)

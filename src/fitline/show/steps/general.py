@@ -127,4 +127,4 @@ class GeneralSteps(Steps):
         for point in self.working.points:
             worked = f"{self._products(point.columns, values)} = " if point.columns else ""
             yield Formulas(f"ŷ = {worked}{self.predicted(point, self._coefs.digits)}")
-            yield from about_prediction(point, is_weighted=self.design.weights is not None)
+            yield from about_prediction(point, of_mean=not self.design.knows_noise_at_points)

@@ -231,4 +231,4 @@ class LineSteps(Steps):
             x = Numerals(DATA_DIGITS, self.slopes.exact).factor(point.columns[1])
             worked = self._line_at(f"· {x}")
             yield Formulas(f"ŷ = a + b x = {worked} = {self.predicted(point, self.slopes.digits)}")
-            yield from about_prediction(point, is_weighted=self.design.weights is not None)
+            yield from about_prediction(point, of_mean=not self.design.knows_noise_at_points)

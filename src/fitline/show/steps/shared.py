@@ -18,7 +18,7 @@ class Steps:
 
     def __init__(self, working: Working) -> None:
         self.working, self.fit, self.design = working, working.fit, working.fit.design
-        self.is_weighted = bool(self.design.weight_columns)
+        self.is_weighted = self.design.is_weighted
         self.w, self.total = ("w ", "Σw") if self.is_weighted else ("", "n")
         self.short = Numerals(FEWEST_DIGITS, working.exact_coef)
         self.fitted = Numerals(self.fit.shown_digits + 2, working.exact_coef)
@@ -101,10 +101,10 @@ class Steps:
         )
 
 
-def about_prediction(point: WorkedPoint, *, is_weighted: bool) -> Iterator[Block]:
+def about_prediction(point: WorkedPoint, *, of_mean: bool) -> Iterator[Block]:
     if point.interval is not None:
         digits = 4 + int(digits_lost(point.fitted, Fraction(point.interval[1]) - point.fitted))
         lower, upper = (decimal(Fraction(end), digits) for end in point.interval)
-        what = "the mean" if is_weighted else "a new observation"
+        what = "the mean" if of_mean else "a new observation"
         beyond = " This point lies outside the data that was fitted." * point.extrapolated
         yield Prose(f"The 95% interval for {what} there is {lower} to {upper}.{beyond}")
