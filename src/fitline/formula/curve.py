@@ -19,6 +19,7 @@ from fitline.formula.syntax import Formula, parse
 
 MAX_PARAMETERS = 50
 MAX_STEPS = 600  # names, numbers and operations
+MAX_CHARACTERS = 20_000
 # A shorter name is within one slip of too many others for the likeness to mean anything.
 SHORTEST_TYPO = 3
 
@@ -58,7 +59,7 @@ class Curve:
     @cached_property
     def right_side(self) -> str:
         source = self.written.source
-        return source[2:-1] if source.startswith("I(") else source
+        return source[2:-1] if source.startswith("I(") and not self.written.is_condition else source
 
     @property
     def text(self) -> str:
@@ -75,6 +76,8 @@ class Curve:
 
 
 def parse_curve(text: str) -> tuple[Formula, WrittenOut]:
+    if len(text) > MAX_CHARACTERS:
+        raise _too_long()
     try:
         written = write_out_shapes(text)
     except Mistake as mistake:
@@ -91,6 +94,8 @@ def bind_curve(
     ('vmax', 'k')
     """
     formula, written = parse_curve(text)
+    if len(formula.mentioned) > MAX_STEPS:
+        raise _too_long()
     if formula.left is None:
         raise FormulaError("The formula needs a response to the left of '~', as in 'y ~ a * exp(b * x)'.")
     parameters = [
@@ -168,7 +173,11 @@ def _check(curve: Curve, names: Sequence[str], declared: Collection[str]) -> Non
     if unlearned := curve.written.unlearned:
         raise FormulaError(f"{shown(unlearned[0].source)} cannot be used in a curve. Write its numbers out.")
     if len(curve.parameters) > MAX_PARAMETERS or len(curve.mean.steps) > MAX_STEPS:
-        raise FormulaError(
-            f"The curve is too long: the limits are {MAX_PARAMETERS} parameters, and {MAX_STEPS} names, numbers and "
-            "operations."
-        )
+        raise _too_long()
+
+
+def _too_long() -> FormulaError:
+    return FormulaError(
+        f"The curve is too long: the limits are {MAX_PARAMETERS} parameters, {MAX_STEPS} names, numbers and "
+        f"operations, and {MAX_CHARACTERS:,} characters."
+    )

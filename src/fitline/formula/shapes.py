@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from fitline.formula.limits import check_length
 from fitline.formula.messages import Mistake
 from fitline.formula.names import unquote
 from fitline.formula.tokens import Token, tokenize
@@ -42,7 +41,6 @@ def write_out_shapes(text: str) -> WrittenOut:
     >>> write_out_shapes("rate ~ exponential(t)").text
     'rate ~ (initial * exp(rate_ * t))'
     """
-    check_length(text)
     tokens = tokenize(text)
     calls = {at for at, token in enumerate(tokens) if token.kind == "name" and tokens[at + 1].kind == "("}
     shapes = {at: SHAPES[tokens[at].text] for at in sorted(calls) if tokens[at].text in SHAPES}

@@ -212,3 +212,16 @@ def test_a_plate_is_each_well_alone_and_a_bad_well_gets_a_status(options):
         assert_allclose(
             table.loc[row, [*names, "n", "r2"]].tolist(), [*m.coef, *m.stderr, m.n, m.r2], rtol=1e-8
         )
+
+
+def test_a_curve_that_is_one_comparison_can_be_saved(tmp_path):
+    with pytest.warns(fitline.FitlineWarning):
+        m = fitline.fit_curve("y ~ I(x > c)", {"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]})
+    m.save(tmp_path / "m.json")
+    assert fitline.load(tmp_path / "m.json").predict([1, 4]).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("count", [400, 100_000])
+def test_many_shapes_are_refused(count):
+    with pytest.raises(fitline.FormulaError, match="too long"):
+        fitline.fit_curve("y ~ " + " + ".join(["gaussian(x)"] * count), {"x": [1, 2], "y": [1, 2]})
