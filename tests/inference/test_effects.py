@@ -175,3 +175,18 @@ def test_several_fits_are_compared_in_turn():
 def test_misuse_says_what_to_do(call, words):
     with pytest.raises(FitlineError, match=words):
         call(fitline.fit(formula=WAGE, data=CPS))
+
+
+def test_a_label_that_is_only_compared_has_an_effect():
+    m = fitline.fit('wage ~ education + I(education * (gender == "female"))', CPS)
+    row = m.effects().filter(term="gender").row(0, named=True)
+    assert row["contrast"] == "female - other"
+    assert_allclose([row["estimate"], row["stderr"]], CPS.education.mean() * np.r_[m.coef[2], m.stderr[2]])
+
+
+def test_rows_given_as_data_keep_their_counts():
+    counted = CPS.assign(k=1 + CPS.age % 3)
+    m = fitline.fit("wage ~ education * age + gender", counted, counts="k").detach()
+    repeated = fitline.fit(m.formula, CPS.loc[CPS.index.repeat(counted.k)])
+    assert_allclose(m.effects(data=counted)["estimate"], repeated.effects()["estimate"])
+    assert_allclose(m.means("gender", data=counted)["estimate"], repeated.means("gender")["estimate"])

@@ -28,7 +28,8 @@ from fitline.sources import Batch, Column, Labels, Level, Numbers
 
 MOST_GROUPS = 1000
 # The five-point rule for a derivative, which is exact up to the fourth power: each step, with its weight.
-STENCIL = ((-2, 1 / 12), (-1, -8 / 12), (1, 8 / 12), (2, -1 / 12))
+STENCIL = [(-2, 1 / 12), (-1, -8 / 12), (1, 8 / 12), (2, -1 / 12)]
+STENCIL_OF_LINE = [(-1, -1 / 2), (1, 1 / 2)]
 STEPS_IN_RANGE = 512
 UNNAMED = "\0"  # a label that no formula names
 
@@ -186,10 +187,14 @@ class _Averages:
             (1.0, 0.0) if scale.is_identity else (scale.slope(base[0]), scale.curvature(base[0]))
         )
         partials: dict[int, Array] = {}
+        baselines: dict[str, Array] = {}
         totals = [counts.sum(keepdims=True)]
         for effect in self._asked:
             if effect.change is not None:
-                totals.append(self._difference(rows, effect, counts))
+                before, after = effect.change
+                if effect.key not in baselines:
+                    baselines[effect.key] = self._total_at(rows, effect.key, before, counts)
+                totals.append(self._total_at(rows, effect.key, after, counts) - baselines[effect.key])
                 continue
             total, rate = np.zeros(self.width), np.zeros(rows.n_rows)
             for place, variable in enumerate(self._result.design.plan.variables):
@@ -214,16 +219,14 @@ class _Averages:
             predictor[unknown] = np.nan
         return np.vstack([predictor, result.gradient(rows)]) if self._has_errors else predictor[None]
 
-    def _difference(self, rows: Rows, effect: _Effect, counts: Array) -> Array:
-        assert effect.change is not None
-        batch, totals = rows.batch, []
-        if self._scale.is_identity and self._acts_alone(effect.key):
+    def _total_at(self, rows: Rows, key: str, value: Column, counts: Array) -> Array:
+        """With one column set to a value. Only a difference between two such totals has a meaning."""
+        batch = rows.batch
+        if self._scale.is_identity and self._acts_alone(key):
             batch, counts = batch.slice(0, 1), counts.sum(keepdims=True)
-        for column in effect.change:
-            values = self._evaluated(with_columns(self._result, batch, {effect.key: column}))
-            gradient = values[1:] @ (counts * self._scale.slope(values[0]))
-            totals.append(np.r_[self._scale.value(values[0]) @ counts, gradient])
-        return totals[1] - totals[0]  # type: ignore[no-any-return]
+        values = self._evaluated(with_columns(self._result, batch, {key: value}))
+        gradient = values[1:] @ (counts * self._scale.slope(values[0]))
+        return np.r_[self._scale.value(values[0]) @ counts, gradient]  # type: ignore[no-any-return]
 
     def _acts_alone(self, key: str) -> bool:
         """Whether the column is in no product with another, so that a change in it moves every row alike."""
@@ -241,14 +244,15 @@ class _Averages:
             return own
         terms = [term for term in self._result.design.plan.terms if place in dict(term.powers)]
         step = self._steps[place] if self._steps else 1.0
-        if self._result.IS_LINEAR_IN_TERMS and all(
-            t.powers == ((place, 1),) and not t.factors for t in terms
-        ):
+        stencil = STENCIL
+        if not (self._result.IS_LINEAR_IN_TERMS and all(dict(term.powers)[place] == 1 for term in terms)):
+            step /= STEPS_IN_RANGE
+        elif all(len(term.powers) == 1 and not term.factors for term in terms):
             rows = with_columns(self._result, rows.batch.slice(0, 1), {})
         else:
-            step /= STEPS_IN_RANGE
+            stencil = STENCIL_OF_LINE
         values, variables, total = as_floats(rows.variables[place]), list(rows.variables), np.zeros(1)
-        for count, weight in STENCIL:
+        for count, weight in stencil:
             variables[place] = Numbers(values + count * step)
             total = total + self._evaluated(replace(rows, variables=variables)) * (weight / step)
         return total
