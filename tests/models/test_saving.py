@@ -1,15 +1,15 @@
-import copy
 import json
+import random
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from reference import ANSWERS
 
 import fitline
 from fitline import FitlineError, ModelFileError
+from fitline.models import saving
 from fitline.models.kinds import fit_of
 from fitline.models.saving import from_document, to_document
 
@@ -120,27 +120,42 @@ ODD = [
 ]
 
 
-@pytest.fixture(scope="module")
-def documents():
-    return [json.loads(json.dumps(to_document(make().result))) for make in MODELS.values()]
-
-
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@settings(max_examples=1500)
-@given(data=st.data())
-def test_any_damage_gives_a_model_or_a_clear_error(documents, data):
-    document = copy.deepcopy(data.draw(st.sampled_from(documents)))
-    *path, last = data.draw(st.sampled_from(list(places(document))))
-    holder = document
-    for key in path:
-        holder = holder[key]
-    if data.draw(st.booleans()):
-        holder[last] = data.draw(st.sampled_from(ODD))
-    else:
-        del holder[last]
-    try:
-        m = fit_of(from_document(document))
-        assert len(m.predict(DATA)) == 90
-        assert m.names[0] in str(m)
-    except FitlineError as error:
-        assert str(error)
+@pytest.mark.parametrize("name", MODELS)
+def test_any_damage_gives_a_model_or_a_clear_error(name):
+    text, pick = json.dumps(to_document(MODELS[name]().result)), random.Random(name)
+    every_place = list(places(json.loads(text)))
+    for _ in range(150):
+        holder = document = json.loads(text)
+        *path, last = pick.choice(every_place)
+        for key in path:
+            holder = holder[key]
+        if pick.random() < 0.8:
+            holder[last] = pick.choice(ODD)
+        else:
+            del holder[last]
+        try:
+            m = fit_of(from_document(document))
+            assert len(m.predict(DATA)) == 90
+            assert m.names[0] in str(m)
+        except FitlineError as error:
+            assert str(error)
+
+
+@pytest.mark.parametrize("formula", ["sqrt(w) ~ 0 + I(y + 9)", "log(w) ~ 0 + y", "I(-log(w)) ~ x"])
+def test_smearing_of_either_sign_is_saved(formula, tmp_path):
+    m = fitline.fit(formula, DATA)
+    m.save(tmp_path / "m.json")
+    loaded = fitline.load(tmp_path / "m.json")
+    np.testing.assert_array_equal(loaded.predict(DATA, scale="original"), m.predict(DATA, scale="original"))
+
+
+def test_every_kind_of_model_has_its_class():
+    for kind, (module, name) in saving.MODELS.items():
+        assert kind == getattr(import_module(f"fitline.estimators.{module}"), name).MODEL
+
+
+@pytest.mark.parametrize("edit", [{"has_sigma": True}, {"learned": {"cut(x, 2)": [0, 5000]}}])
+def test_fields_must_agree_with_each_other(edit):
+    with pytest.raises(ModelFileError):
+        from_document(to_document(fitline.fit("y ~ cut(x, 2)", DATA).result) | edit)
