@@ -159,7 +159,7 @@ def test_the_fit_is_exposed_with_names_and_without_rows():
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("shape", [(40, 6), (10, 30), (20, 300)])
+@pytest.mark.parametrize("shape", [(40, 6), (10, 30), (12, 210)])
 def test_collinear_columns_get_the_solution_of_least_norm(shape, intercept):
     x, y = rng.integers(9, size=shape).astype(float), rng.normal(size=shape[0])
     x[:, 0], x[:, 1], x[:, 2] = 7, 100 * x[:, 3], x[:, 4] - x[:, 5] + 2
@@ -216,3 +216,14 @@ def test_pickles_are_small_unless_more_rows_are_expected():
 def test_ridge_can_choose_its_penalty():
     expected = fitline.fit(X, Y[:, 0], ridge="auto").coef[1:]
     np.testing.assert_allclose(Ridge(alpha="auto").fit(X, Y[:, 0]).coef_, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "count"), [("LogisticRegression", 2), ("LogisticRegression", 3), ("PoissonRegressor", 5)]
+)
+def test_more_columns_than_rows(name, count):
+    x, y, weights = rng.normal(size=(15, 201)), np.arange(15) % count, np.arange(15) % 4
+    expected = getattr(linear_model, name)(solver="newton-cholesky", tol=1e-12).fit(x, y, weights)
+    np.testing.assert_allclose(
+        getattr(fitline.sklearn, name)().fit(x, y, weights).coef_, expected.coef_, atol=1e-8
+    )

@@ -15,7 +15,7 @@ from fitline.errors import FitlineError
 from fitline.estimators.blas import single_threaded_blas
 from fitline.estimators.lasso.fitting import from_arrays
 from fitline.estimators.lasso.search import penalties_for, search
-from fitline.estimators.lasso.training import FromSums, Training
+from fitline.estimators.lasso.training import FromLikelihood, FromSums, Training
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
 from fitline.moments.folds import Folds, aligned_sums, moments_by_fold
@@ -25,13 +25,14 @@ from fitline.sklearn.base import Data, Estimator
 
 # The sums repay their setting up from this many rows in each fold, and this many for each column.
 FEWEST_ROWS, FEWEST_PER_COLUMN = 2000, 10
-# To reach one penalty, a short path is quicker than the usual hundred steps.
-STEPS_TO_ONE_PENALTY = 8
+# To reach one penalty, a short path is quicker than the usual hundred steps: for least squares, and for a likelihood.
+FEW_STEPS, FEWEST_STEPS = 8, 2
 
 
 def solve_at(training: Training, alpha: float) -> tuple[float, Array]:
     """The intercept and the slopes."""
-    found = search(training, alpha, penalties_for(training, STEPS_TO_ONE_PENALTY))
+    count = FEWEST_STEPS if isinstance(training, FromLikelihood) else FEW_STEPS
+    found = search(training, alpha, penalties_for(training, count))
     n_columns = len(training.whole.spread.lengths) - 1
     return found.path.intercepts[found.chosen], found.path.dense(n_columns, found.chosen) + 0.0
 
