@@ -171,3 +171,13 @@ def test_the_warning_points_at_the_callers_line(tmp_path):
     with pytest.warns(FitlineWarning) as caught:
         fitline.fit("y ~ x", tmp_path / "t.csv")
     assert caught[0].filename == __file__
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+def test_state_codes_that_look_like_statistics_do_not_hide_a_total(opened, monkeypatch):
+    monkeypatch.setattr(totals, "_ENOUGH_TO_CLEAR", 20)
+    monkeypatch.setattr(totals, "MAX_LABELLED", 30)
+    rows = [f"{['SD', 'SE', 'NY'][n % 3]},{n},{n % 7}" for n in range(300)]
+    total = f"Total,{sum(range(300))},{sum(n % 7 for n in range(300))}"
+    with pytest.warns(FitlineWarning, match="'Total' at line 302"):
+        assert read(opened(table([*rows, total])))["x"] == list(range(300))
