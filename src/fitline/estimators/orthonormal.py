@@ -6,12 +6,14 @@ Along them no offset, unit or near collinearity costs any digits, and collinear 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from fitline.estimators import least_squares
+from fitline.estimators.exported import GradientTrees
 from fitline.formula.export.tree import Tree
 from fitline.kernels import matrices
 from fitline.kernels.vector import Array
@@ -22,7 +24,7 @@ from fitline.moments.reading import Reading, rows_at_a_time
 from fitline.moments.rows import Rows, as_floats
 from fitline.moments.solution import Solution
 from fitline.moments.summary import Moments, summarise
-from fitline.moments.trees import combination_tree
+from fitline.moments.trees import column_trees, combination_tree
 from fitline.sources import Source
 
 SAMPLE_PER_PIECE, MOST_SAMPLED = 256, 4096
@@ -78,6 +80,12 @@ class Orthonormal:
     def tree(self, parameters: Array) -> Tree:
         """Of the fitted values of one row of parameters."""
         return combination_tree(self.solution, self._combination(parameters[None]))
+
+    def gradient_trees(self, predictor: Tree, multipliers: Sequence[Tree] = (1.0,)) -> GradientTrees:
+        """`multipliers` say how the predictor moves with the fitted value of each set of parameters."""
+        one_set = self.solution.directions[0, :, :-1] * (self.unit * self._scales)[:, None]
+        matrix = np.kron(np.eye(len(multipliers)), one_set)
+        return GradientTrees(predictor, column_trees(self.solution.moments), matrix, multipliers=multipliers)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.estimators.covariance import Covariance
+from fitline.estimators.exported import GradientTrees
 from fitline.estimators.orthonormal import Orthonormal
 from fitline.estimators.result import Labels, Result, Statistic, read_only
 from fitline.estimators.scores import Scores
@@ -174,6 +175,9 @@ class StackedResult(SolvedResult):
     def gradient(self, rows: Rows) -> Array:
         self._require_one_set("interval")
         return self.basis.columns(rows) * self.estimates.unit
+
+    def gradient_trees(self) -> GradientTrees:
+        return self.basis.gradient_trees(self.prediction_tree())
 
     def predictor_and_stderr(self, rows: Rows) -> tuple[Array, Array]:
         return Result.predictor_and_stderr(self, rows)
@@ -340,6 +344,9 @@ class Part(Result):
 
     def prediction_tree(self) -> Tree:
         return self.whole.basis.tree(self.whole.predicting[self.place])
+
+    def gradient_trees(self) -> GradientTrees:
+        return self.whole.basis.gradient_trees(self.prediction_tree(), self.mixture.tolist())
 
     def summary_statistics(self) -> list[list[Statistic]]:
         return []

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from fitline.errors import DataError
+from fitline.estimators.exported import GradientTrees
 from fitline.estimators.glm.families import LOGIT
 from fitline.estimators.multinomial.fitting import look_at_classes, maximise, null_deviance
 from fitline.estimators.multinomial.likelihood import losses_and_residuals, softmax, with_baseline
@@ -232,6 +233,18 @@ class _OneClass(Part):
     def is_binary(self) -> bool:
         return True
 
+    def _odds_trees(self) -> dict[int, Tree]:
+        """Of each other class against this one."""
+        gaps = self.whole.predicting - self.whole.predicting[self.place]
+        return {at: ("exp", self.whole.basis.tree(gap)) for at, gap in enumerate(gaps) if at != self.place}
+
     def prediction_tree(self) -> Tree:
-        gaps = np.delete(self.whole.predicting, self.place, axis=0) - self.whole.predicting[self.place]
-        return ("/", 1.0, total([1.0, *(("exp", self.whole.basis.tree(gap)) for gap in gaps)]))
+        return ("/", 1.0, total([1.0, *self._odds_trees().values()]))
+
+    def gradient_trees(self) -> GradientTrees:
+        odds = self._odds_trees()
+        rest = total(odds.values())
+        slopes = [
+            ("negative", ("/", odds[at], rest)) if at in odds else 1.0 for at in range(1, len(odds) + 1)
+        ]
+        return self.whole.basis.gradient_trees(("negative", ("log", rest)), slopes)._replace(link="logit")

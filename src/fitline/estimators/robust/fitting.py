@@ -111,5 +111,5 @@ def _mm_variance(rows: HeldRows, solved: Solved, start: Solved) -> tuple[Array, 
     mixed = np.outer(through_scale, bread @ rows.sum_of(lambda piece: psi[piece] * rho[piece]))
     of_scale = (rows.counts @ rho**2 / n - 0.25) * np.outer(through_scale, through_scale)
     variance = (bread @ meat @ bread + (of_scale - mixed - mixed.T) / n) * solved.scale**2
-    unseen = np.hstack([flat, n * bread @ inverse_and_null(meat, n)[1]])
+    unseen = np.hstack([flat, inverse_and_null(meat, n)[1]])
     return variance, orthonormal_span(unseen) if unseen.size else None

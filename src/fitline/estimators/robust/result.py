@@ -168,17 +168,21 @@ class RobustResult(StackedResult):
         values = np.linalg.eigvalsh(self.estimates.variance)
         return bool(values[0] < -1e-10 * values[-1])
 
+    @property
+    def named_outliers(self) -> str:
+        """The first few, in the user's terms."""
+        named = self.outliers.named
+        counting = COUNTING * any(name.endswith(COUNTING) for name in named)
+        more = f" and {self.n_set_aside - len(named):,} more" * (self.n_set_aside > len(named))
+        return ", ".join(name.removesuffix(COUNTING) for name in named) + counting + more
+
     def _outliers_note(self) -> str:
-        count, named = self.n_set_aside, self.outliers.named
+        count = self.n_set_aside
         far = "off the fit" if self.outliers.is_degenerate else f"over {BISQUARE.c:.2g} scales from the fit"
         if not count:
             return f"No row is {far}."
         fate = "set aside" if self.method == "mm" else "given little weight"
-        rows = ", ".join(name.removesuffix(COUNTING) for name in named) + COUNTING * named[0].endswith(
-            COUNTING
-        )
-        more = f", and {count - len(named):,} more that set_aside lists" * (count > len(named))
-        return f"{'1 row was' if count == 1 else f'{count:,} rows were'} {fate}, being {far}: {rows}{more}."
+        return f"{'1 row was' if count == 1 else f'{count:,} rows were'} {fate}, being {far}: {self.named_outliers}."
 
     def document(self) -> dict[str, Any]:
         own = self.outliers._asdict() | {
