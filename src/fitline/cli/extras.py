@@ -47,7 +47,6 @@ def extras(
 ) -> Iterator[tuple[str, Any]]:
     """Each under its name in `--json`. `fitted` fits another formula to the same data."""
     from fitline.cli.points import predictions_at
-    from fitline.show.frames import whole_frame
 
     level, scale = flags["level"], flags["scale"]
     answers = {"at": asked.get("hold"), "scale": scale, "level": level}
@@ -74,6 +73,8 @@ def extras(
     if "means" in asked:
         yield "means", model.means(asked["means"], "pairwise" in asked, **answers)
     if "profile" in asked:
+        from fitline.show.frames import whole_frame
+
         lower, upper = model.conf_int(level, method="profile").T
         yield "profile", whole_frame({"name": model.names, "lower": lower, "upper": upper})
     for name in ("lack_of_fit", "detection_limit", "recovery"):
