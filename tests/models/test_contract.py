@@ -50,6 +50,7 @@ MODELS = {
     "curve": Model("fit_curve", "y ~ a + b * x^c", "--curve"),
     "robust": Model("fit_robust", "y ~ x + g", "--robust", refuses="diagnostics"),
     "Huber": Model("fit_robust", "y ~ x + g", "--robust --method huber", {"method": "huber"}, "diagnostics"),
+    "quantiles": Model("fit_quantile", "y ~ x + g", "--q 0.3,0.6", {"q": [0.3, 0.6]}, "robust diagnostics"),
     "quantile": Model("fit_quantile", "y ~ x + g", "--q 0.4", {"q": 0.4}, "robust diagnostics"),
 }
 
