@@ -126,6 +126,14 @@ def test_stored_text_of_whole_numbers_or_periods_has_two_meanings(codes):
     assert fitline.fit("y ~ I(year)", data).slope > 0
 
 
+def test_in_a_file_periods_are_dates_unless_all_could_be_school_years(tmp_path):
+    (path := tmp_path / "d.csv").write_text("t,y\n2005-06,1\n2005-07,31\n")
+    assert fitline.fit("y ~ t", path).slope == 1
+    path.write_text("t,y\n2005-06,1\n2006-07,2\n2007-08,4\n")
+    with pytest.raises(DataError, match=r"C\(t\).*I\(t\)"):
+        fitline.fit("y ~ t", path)
+
+
 def test_state_codes_and_years_as_text():
     frame = rdata("AER", "Fatalities")
     frame = frame.assign(rate=frame.fatal / frame["pop"] * 1e4, year=frame.year.astype(str))

@@ -57,12 +57,14 @@ class Source(Origin, ABC):
     def code_like_cell(self, name: str) -> str | None:
         """A cell such as "1982", if this column's text may as well be categories as numbers or dates."""
         column_type, kind = self.column_type(name), self.kind(name)
-        # A text file, JSON or a sheet has no other way to hold "Jan 2026", so there it is a date.
-        is_settled = kind == "date" and (column_type.dates or not self.has_types)
-        if column_type.labels != "text" or kind == "text" or is_settled:
+        if column_type.labels != "text" or kind == "text" or (kind == "date" and column_type.dates):
             return None
         column = partial(self.column, name)
         pattern = spelling.WHOLE_NUMBER if kind == "number" else spelling.PERIOD
+        if kind == "date" and not self.has_types:
+            pattern = (
+                spelling.SCHOOL_YEAR
+            )  # a file has no other way to hold "Jan 2026", so there it is a date
         for sample in map(sample_of, column()):
             if example := next((cell for cell in sample if spelling.cell_kind(cell) == kind), None):
                 return example if all_values_match(pattern, kind, sample, column) else None

@@ -104,6 +104,8 @@ DATES = {
 ISO_DATE = r"^\s*[0-9]{4}-[0-9]{2}-[0-9]{2}"
 UTC_OFFSET = r"(?P<time>[0-9]:[0-5][0-9][^-+]*)[-+][0-9:]+\s*$"
 # A month or a quarter of a year.
+# Such as 2005-06, which is also a month.
+SCHOOL_YEAR = rf"^\s*[0-9]{{2}}(?:{'|'.join(f'{year:02}[-/]{year + 1:02}' for year in range(12))})\s*$"
 PERIOD = (
     r"(?i)^\s*(?:[0-9]{4}[-/ ]?(?:[qm]?[0-9]{1,2}|[a-z]+[.]?)"
     r"|(?:q[1-4]|[a-z]+[.]?,?|[0-9]{1,2})[-/ ]?[0-9]{4})\s*$"
