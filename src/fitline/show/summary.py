@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from fitline.estimators.result import Result, Statistic
+from fitline.show.digits import digits_for
 from fitline.show.text import aligned, number, p_value, printable, wrapped
 
 TERMS_IN_EQUATION = 8
@@ -68,11 +69,14 @@ def term_table(fit: Result, level: float = 0.95) -> list[list[str]]:
         if fit.is_exact:  # all that the errors measure is rounding
             stderr = 0.0 * stderr
             ratios, lower, upper = ratios * np.inf, fit.shown_coef + stderr, fit.shown_coef + stderr
+        # Each term's digits are enough to tell its interval's ends apart.
+        own = [digits_for(*row, least=digits) for row in zip(fit.shown_coef, lower, upper, strict=True)]
+        columns["coef"] = list(map(number, fit.shown_coef, own))
         columns["stderr"] = list(map(number, stderr))
         columns["z" if math.isinf(fit.covariance.df) else "t"] = [number(t, 3) for t in ratios]
         columns["p"] = list(map(p_value, 0.0 * fit.p if fit.is_exact else fit.p))
         columns[f"{100 * level:g}% from"], columns["to"] = (
-            [number(end, digits) for end in ends] for ends in (lower, upper)
+            list(map(number, ends, own)) for ends in (lower, upper)
         )
     if ratio := fit.labels.ratio:
         with np.errstate(over="ignore"):
