@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from opening import open_model
 
-from fitline.api.model_frame import open_model
 from fitline.estimators.glm.families import POISSON, Family
 from fitline.estimators.glm.irls import Start, irls
 from fitline.estimators.glm.links import IDENTITY, LOG

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from opening import open_model
 
-from fitline.api.model_frame import open_model
 from fitline.estimators.glm.logistic import LOGISTIC
 from fitline.kernels.rowwise import RowFormula
 from fitline.moments.reading import Reading
