@@ -239,6 +239,20 @@ def test_nested_fits_are_compared_by_their_likelihoods():
         fitline.compare(small, fit_glm("cost ~ x + g", DATA, family="gamma", exposure="time"))
 
 
+def test_fits_whose_exposures_have_other_values_are_not_compared():
+    small = fit_glm("claims ~ x", DATA, exposure=TIME)
+    large = fit_glm("claims ~ x + g", DATA.reverse(), exposure=TIME[::-1])
+    assert fitline.compare(small, large).statistic == pytest.approx(small.deviance - large.deviance)
+    with pytest.raises(FitlineError, match="different offsets"):
+        fitline.compare(small, fit_glm("claims ~ x + g", DATA, exposure=TIME[::-1], cov="classical"))
+
+
+def test_a_mean_that_the_link_cannot_give_leaves_no_null_deviance():
+    m = fit_glm([0, 1, 2, 3, 4], [-5, -4, -2, 1, 6], family="gaussian", link="log")
+    assert np.isnan([m.null_deviance, m.r2]).all()
+    assert "null deviance and r2 are NaN" in str(m)
+
+
 def test_anova_keeps_the_rows_and_takes_up_robust_errors():
     gappy = changed("z", slice(40), np.nan)
     table = fit_glm("claims ~ x + z", gappy, exposure="time").anova()

@@ -82,7 +82,9 @@ def _deviance_table(result: GlmResult, kind: Literal[1, 2]) -> dict[str, list[An
     df, deviance = int(result.df_resid), result.deviance
     rows.append(("Residuals", df, deviance, df, deviance, math.nan, math.nan))
     names = ("name", "df", "deviance", "df_resid", "resid_deviance", "f", "p")
-    idle = ("df_resid", "resid_deviance") * (kind == 2) + ("f",) * math.isinf(result.df_tests)
+    idle = {"df_resid", "resid_deviance"} if kind == 2 else set()
+    if math.isinf(result.df_tests):
+        idle.add("f")
     return {
         name: list(column)
         for name, column in zip(names, zip(*rows, strict=True), strict=True)

@@ -139,9 +139,10 @@ def null_model(reading: Reading, data: Moments, model: Model) -> Null:
     method, plan = _InterceptAlone(reading, model, data.tally.n_dropped > 0), data.design.plan
     if not plan.intercept:
         return Null(0.0, float(method.sums(0.0)[0]))
-    guess = float(model.link.function(_typical_mean(model, data)))
-    if plan.offset is None:  # the mean is then the response's
-        return Null(guess, max(method.deviance(guess), 0.0))
+    mean = _typical_mean(model, data)
+    guess = float(model.link.function(mean))
+    if plan.offset is None:  # the fit is then the response's mean, if the link can give that
+        return Null(guess, max(method.deviance(guess), 0.0) if mean == data.response_mean else math.nan)
     least, most = method.offset_range()
     # The first keeps every mean above 0, and the second keeps the largest offset's from being far too large.
     guess -= least if model.link.has_units else most

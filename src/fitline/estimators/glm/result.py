@@ -22,7 +22,7 @@ from fitline.estimators.glm.fitting import Converged, maximum_likelihood, null_m
 from fitline.estimators.glm.influence import GlmInfluence
 from fitline.estimators.glm.irls import TOLERANCE
 from fitline.estimators.glm.links import CLOGLOG, IDENTITY, INVERSE, LOG, Link
-from fitline.estimators.glm.model import Model
+from fitline.estimators.glm.model import Model, offsets
 from fitline.estimators.glm.negative_binomial import with_theta
 from fitline.estimators.glm.support import summarise_response
 from fitline.estimators.influence import Influence
@@ -79,9 +79,8 @@ class GlmResult(SolvedResult):
     converged: Converged
     is_whole: bool = True  # whether every response is a whole number
     theta_stderr: float = math.nan  # NaN unless θ was estimated
-    saved: dict[str, float] = field(
-        default_factory=dict
-    )  # those figures, for a fit that no longer has its rows
+    # The figures in `FROM_ROWS`, for a fit that no longer has its rows.
+    saved: dict[str, float] = field(default_factory=dict)
 
     @property
     def family(self) -> str:
@@ -178,7 +177,7 @@ class GlmResult(SolvedResult):
     def nested_statistic(self, smaller: Self) -> float:
         for fit in (self, smaller):
             fit.require_likelihood("A comparison")
-        if self.design.plan.offset != smaller.design.plan.offset:
+        if self._differs_in_offset(smaller):
             raise FitlineError(
                 "The fits have different offsets or exposures, so neither is nested in the other."
             )
@@ -188,6 +187,17 @@ class GlmResult(SolvedResult):
             raise FitlineError(f"The fits were given different values of {family.parameter_name}=.")
         with np.errstate(all="ignore"):
             return float(np.float64(max(smaller.deviance - self.deviance, 0.0)) / self.scale)
+
+    def _differs_in_offset(self, other: Self) -> bool:
+        """The same name can stand for other values, so the rows are checked too, if both fits still have them."""
+        if self.design.plan.offset is None or self.design.plan.offset != other.design.plan.offset:
+            return self.design.plan.offset != other.design.plan.offset
+
+        def checksum(rows: Rows) -> Array:
+            return (offsets(rows) + np.arcsinh(as_floats(rows.variables[-1]))) ** 2  # type: ignore[no-any-return]
+
+        own = self.total_over_rows(checksum)
+        return abs(own - other.total_over_rows(checksum)) > 1e-11 * own
 
     def total_over_rows(self, term: Callable[[Rows], Array]) -> float:
         """NaN if the rows have gone, so that the fit can still be printed and saved."""
@@ -261,9 +271,8 @@ class GlmResult(SolvedResult):
     @np.errstate(over="ignore", divide="ignore")
     def _mean_at(self, predictor: Array) -> Array:
         model = self.converged.model
-        if (
-            model.link == INVERSE and model.has_edges
-        ):  # the mean becomes infinite at 0, and has no value past it
+        if model.link == INVERSE and model.has_edges:
+            # The mean becomes infinite at 0, and has no value past it.
             predictor = np.maximum(predictor, 0.0)
         return np.array(model.link.inverse(predictor), copy=model.link == IDENTITY or None)
 
@@ -396,6 +405,8 @@ class GlmResult(SolvedResult):
         yield from super().own_notes()
         if family.has_dispersion and not self.df_resid:
             yield "There are as many terms as rows, so the dispersion and the standard errors are NaN."
+        if math.isnan(self.null_deviance):
+            yield "The model with no slopes has no fit under this link, so the null deviance and r2 are NaN."
         if "(exposure)" in self.design.plan.input_columns:
             yield "New rows are predicted for an exposure of 1, unless they have a column named '(exposure)'."
         if self.is_exact:
