@@ -190,3 +190,10 @@ def test_rows_given_as_data_keep_their_counts():
     repeated = fitline.fit(m.formula, CPS.loc[CPS.index.repeat(counted.k)])
     assert_allclose(m.effects(data=counted)["estimate"], repeated.effects()["estimate"])
     assert_allclose(m.means("gender", data=counted)["estimate"], repeated.means("gender")["estimate"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_pairs_that_hardly_differ_raise_no_warning():
+    group, noise = np.arange(9984) % 12, np.repeat([-1.0, 1.0], 4992)
+    m = fitline.fit("y ~ C(g)", {"g": group, "y": noise + (group == 0) * 0.227 / np.sqrt(832)})
+    assert_allclose(m.means("g", pairwise=True)["p"], 1.0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -147,6 +148,7 @@ def _pairs(
     result: Result, names: list[str], values: Array, loadings: Array | None, level: float
 ) -> dict[str, Any]:
     """The intervals and p-values hold for all the pairs together (Tukey 1953; Kramer 1956)."""
+    from scipy.integrate import IntegrationWarning
     from scipy.stats import studentized_range
 
     if not 2 <= len(names) <= MOST_MEANS_IN_PAIRS:
@@ -159,7 +161,8 @@ def _pairs(
     if (count := int(np.isfinite(values).sum())) > 2 and result.df_tests > 0:
         ranges, unit = studentized_range(count, result.df_tests), table["stderr"] / math.sqrt(2)
         reach = ranges.ppf(level) * unit
-        with np.errstate(all="ignore"):
+        # SciPy doubts its integral where p is within 1e-10 of 1, which does no harm.
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=IntegrationWarning):
             # Far out, the integral has no digits left, and Bonferroni's bound is close.
             p = np.clip(ranges.sf(np.abs(gaps) / unit), table["p"], table["p"] * count * (count - 1) / 2)
         table |= {"lower": gaps - reach, "upper": gaps + reach, "p": p}
