@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from fitline.api.verbs import checked
 from fitline.errors import DataError, FitlineError, FormulaError
 from fitline.formula import Expression, Plan, bind, match_name, parse, plan_of_columns, quote
-from fitline.formula.binding import bare_columns, bind_phrase, revised
+from fitline.formula.binding import bare_columns, bind_number, bind_phrase, revised
 from fitline.formula.degree import with_degree
 from fitline.formula.limits import MAX_TERMS
 from fitline.formula.messages import shown
@@ -91,6 +93,8 @@ def model_frame(
     read = [
         name for key, given in names.items() for name in (rules[key].columns if key in rules else [given])
     ]
+    if isinstance(per_row.get("(sigma)"), str):  # new rows have their standard deviations under the same name
+        rules.setdefault("(sigma)", Expression.of_column(names["(sigma)"]))
     types = {name: source.column_type(name) for name in (*plan.columns, *read)}
     design = shared_design(
         plan,
@@ -141,6 +145,8 @@ def _columns_and_rules(
     for key, given in per_row.items():
         if not isinstance(given, str):
             names[key] = key
+        elif key == "(sigma)" and given not in source.names and (rule := bind_number(given)):
+            names[key], rules[key] = given, rule
         elif key in _MAY_BE_RULES and _SIGNS.search(given) and not NameIndex(source.names).alike(given):
             rule = bind_phrase(given, source.names, source.kind)
             if rule.column is None:
@@ -195,6 +201,8 @@ def _per_row_options(options: FitOptions) -> dict[str, Any]:
         f"({name})": options.given.get(name)
         for name in ("weights", "sigma", "counts", "exposure", "trials", "where")
     }
+    if isinstance(sigma := given["(sigma)"], Real) and 0 < float(sigma) < math.inf:
+        given["(sigma)"] = repr(float(sigma))
     given |= {"(cluster)" if way == 1 else f"(cluster {way})": values for way, values in enumerate(ways, 1)}
     return {name: values for name, values in given.items() if values is not None}
 
