@@ -126,7 +126,12 @@ class _Scorer:
         classes = [math.nan] * 2 if losses is None else [(counts * values[chosen]).sum() for values in losses]
         classes.append(math.nan if pinball is None else (counts * pinball[chosen]).sum())
         ranks = [
-            ranks_of(part.linear_predictor(rows)[chosen], 1.0 * (y == code), counts, exact=self._exact_ranks)
+            ranks_of(
+                part.linear_predictor(rows)[chosen],
+                y if result.is_binary else 1.0 * (y == code),
+                counts,
+                exact=self._exact_ranks,
+            )
             for code, part in self._ranked
         ]
         totals = [
