@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fitline.kernels.jit import Kernel, helper, inlined
+from fitline.kernels.jit import Kernel, helper, inlined, uncompiled_as
 from fitline.kernels.vector import (
     Array,
     Pointer,
@@ -64,6 +64,11 @@ class _State(NamedTuple):
     gram: Pointer
 
 
+def _dot_at_once(a: Pointer, origin: float, b: Pointer, count: int) -> float:
+    return (a[:count] - origin) @ b[:count]  # type: ignore[no-any-return]
+
+
+@uncompiled_as(_dot_at_once)
 @helper
 def _dot(a: Pointer, origin: float, b: Pointer, count: int) -> float:
     """The sum of `(a - origin) * b`."""
@@ -83,6 +88,24 @@ def _dot(a: Pointer, origin: float, b: Pointer, count: int) -> float:
     return result
 
 
+def _standardise_at_once(
+    out: Pointer, a: Pointer, origin: float, scale: float, b: Pointer, count: int
+) -> None:
+    out[:count] = (a[:count] - origin) * scale * b[:count]
+
+
+@uncompiled_as(_standardise_at_once)
+@inlined
+def _standardise(out: Pointer, a: Pointer, origin: float, scale: float, b: Pointer, count: int) -> None:
+    for place in range(count):
+        out[place] = (a[place] - origin) * scale * b[place]
+
+
+def _subtract_at_once(target: Pointer, factor: float, source: Pointer, count: int) -> None:
+    target[:count] -= factor * source[:count]
+
+
+@uncompiled_as(_subtract_at_once)
 @inlined
 def _subtract(target: Pointer, factor: float, source: Pointer, count: int) -> None:
     done = 0
@@ -119,9 +142,7 @@ def _factor_column(state: _State, place: int, l2: float) -> None:
 def _append(state: _State, place: int, column: int, sign: float, l2: float) -> None:
     n_rows, room, slot = state.n_rows, state.room, state.slots[place]
     values, copy = at(state.columns, column * n_rows), at(state.copies, slot * n_rows)
-    mean, scale = state.means[column], state.inverse_lengths[column]
-    for row in range(n_rows):
-        copy[row] = (values[row] - mean) * scale * state.roots[row]
+    _standardise(copy, values, state.means[column], state.inverse_lengths[column], state.roots, n_rows)
     for i in range(place + 1):
         other = state.slots[i]
         product = _dot(at(state.copies, other * n_rows), 0.0, copy, n_rows)
@@ -191,8 +212,7 @@ def _update_residual(state: _State, size: int) -> None:
         residual[row] = state.target[row]
     for i in range(size):
         _subtract(residual, state.coef[state.active[i]], at(state.copies, state.slots[i] * n_rows), n_rows)
-    for row in range(n_rows):
-        residual[row] *= state.roots[row]
+    _standardise(residual, residual, 0.0, 1.0, state.roots, n_rows)
 
 
 @inlined
@@ -352,8 +372,7 @@ def measure_columns(columns: Array, weights: Array, heaviest: int, measures: Arr
         # One factor of each square is scaled to about 1, so that none overflows or underflows.
         scale = max(abs(values[heaviest]), abs(mean), abs(values[0] - values[n_rows - 1]))
         scale = scale if scale > 0.0 else 1.0
-        for row in range(n_rows):
-            weighted[row] = (values[row] - mean) * (1.0 / scale) * shares[row]
+        _standardise(weighted, values, mean, 1.0 / scale, shares, n_rows)
         pointer(measures)[column] = mean
         pointer(measures)[n_columns + column] = sqrt(_dot(values, mean, weighted, n_rows)) * sqrt(scale)
 
@@ -364,7 +383,7 @@ _FOLLOW_PATH, _MEASURE_COLUMNS = Kernel(follow_path), Kernel(measure_columns)
 def means_and_deviations(columns: Array, weights: Array) -> Array:
     """Of each row of `columns`, under weights that add up to 1."""
     measures = np.empty((2, len(columns)))
-    run = _MEASURE_COLUMNS.pick(1e-6 * columns.size)
+    run = _MEASURE_COLUMNS.pick(1e-5 * len(columns) + 1e-8 * columns.size)
     run(columns, weights, int(weights.argmax()), measures, np.empty(len(weights)))
     return measures
 
