@@ -30,6 +30,7 @@ MODELS = {
     "weights": (fit, "y ~ x", {"weights": "w"}),
     "weights by rule": (fit, "y ~ x", {"weights": "1 / z^2"}),
     "known errors": (fit, "y ~ x", {"sigma": "w"}),
+    "one known error": (fit, "y ~ x", {"sigma": 0.7}),
     "instruments": (fit, "y ~ g | x ~ z", {}),
     "fixed effects": (fit, "y ~ x | g + k", {}),
     "lasso": (fit_lasso, "y ~ x + z + g", {"penalty": 0.05}),

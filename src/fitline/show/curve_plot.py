@@ -44,7 +44,7 @@ def widest_predictions(fit: Result, options: PlotOptions) -> tuple[Predictions, 
     """With the widest interval that needs nothing but the predictors."""
     if not fit.df_tests > 0 or fit.design.plan.absorbed:
         return Predictions(fit, options.scale), None
-    kind = fit.interval_kinds[0] if fit.design.weights is None else "confidence"
+    kind = fit.interval_kinds[0] if fit.design.knows_noise_at_points else "confidence"
     return Intervals(fit, kind, options.level, scale=options.scale), kind
 
 
@@ -165,6 +165,8 @@ class CurvePlot:
         if observed.shares and (self._is_coloured or len(self._series) == 1):
             for own, shares in zip(self._series, observed.shares * curves.n_groups, strict=True):
                 x, y, *_ = shares.in_bins(own.group, by_level=bool(curves.axis.levels))
+                if curves.axis.levels and self._is_coloured:
+                    x = x + self._shift(self._series.index(own)) - 0.2 / len(self._series)
                 colour = own.colour if self._is_coloured else VERMILION
                 ax.plot(across(x), y, "s", color=colour, markersize=4, zorder=5)
             self._explain(key(GREY if self._is_coloured else VERMILION, "s"), "observed share, in bins")
@@ -275,12 +277,16 @@ class CurvePlot:
         )
         return x if is_seasonal else curves.grid(x[0], x[-1])
 
+    def _shift(self, place: int) -> float:
+        """Along an axis of levels: beside the rows, or beside the other series."""
+        count = len(self._series)
+        return 0.25 * (self._observed is not None) if count == 1 else 0.6 * (place + 0.5) / count - 0.3
+
     def _draw_means(self, ax: Axes) -> None:
         curves, level = self._curves, self._options.level
         places, count = np.arange(len(curves.axis.levels), dtype=float), len(self._series)
         for place, own in enumerate(self._series):
-            beside = 0.25 * (self._observed is not None)  # the rows are at the place itself
-            x = places + (beside if count == 1 else 0.5 * (place + 0.5) / count - 0.25)
+            x = places + self._shift(place)
             y, size = curves.fitted(own.part, places, own.group), 6 if len(places) < 25 else 3
             (means,) = ax.plot(x, y, "D", color=own.colour, markersize=size, zorder=6)
             if count > 1:

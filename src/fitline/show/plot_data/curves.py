@@ -140,7 +140,9 @@ class Curves:
         if kind == "confidence":
             return scale.bounds(predictor, critical_t(level, covariance.df) * stderr)
         if rule is not None:
-            given = self._where_defined(lambda rows: raw_values(rule, rows.batch), x, groups)
+            given = self._where_defined(
+                lambda rows: raw_values(rule, rows.batch) + np.zeros(rows.n_rows), x, groups
+            )
             weights = np.where(given > 0, given, np.nan) ** (-2.0 if self.fit.design.has_sigma else 1.0)  # type: ignore[assignment]
         return scale.observed(predictor, *part.prediction_bounds(predictor, stderr, weights, level))
 

@@ -107,15 +107,12 @@ class Spread(NamedTuple):
 
     @staticmethod
     def of(values: Array, counts: Array) -> Spread:
-        positive = values > 0
-        with np.errstate(over="ignore"):
-            totals = [
-                counts.sum(),
-                counts @ values,
-                counts @ positive,
-                counts[positive] @ np.log(values[positive]),
-            ]
-        ends = values.min(initial=np.inf), values.max(initial=-np.inf), values[positive].min(initial=np.inf)
+        is_positive = values > 0
+        logs = np.log(np.where(is_positive, values, 1.0))
+        # A dot product would start BLAS's threads inside ours.
+        totals = [np.einsum("i,i", counts, own) for own in (np.ones_like(values), values, is_positive, logs)]
+        least_positive = np.where(is_positive, values, np.inf).min(initial=np.inf)
+        ends = values.min(initial=np.inf), values.max(initial=-np.inf), least_positive
         return Spread(*map(float, ends), bool((values == np.floor(values)).all()), np.array(totals))  # type: ignore[arg-type,call-arg]
 
     def join(self, other: Spread) -> Spread:
