@@ -63,17 +63,17 @@ def check(results: Result, rows: FittedRows) -> Checks:
     sums = sum_residuals(results, influence, rows)
     outliers = _outliers(results, sums)
     placeholders = _placeholders(results, tied_extremes(sums.extremes, sums.n, rows))
-    return Checks(
-        (
-            _curvature(results, sums),
-            _variance(results, sums),
-            _autocorrelation(results, sums),
-            _normality(results, sums, outliers.flagged or placeholders.flagged),
-            _influence(results, sums, outliers.flagged),
-            outliers,
-            placeholders,
-        )
-    )
+    curvature, influential = _curvature(results, sums), _influence(results, sums, outliers.flagged)
+    normality = _normality(results, sums, outliers.flagged or placeholders.flagged)
+    # Outliers that mask each other still bend the residuals, and only then is a robust fit worth its time.
+    if influential.verdict == "ok" and (curvature.flagged or normality.flagged or outliers.flagged):
+        from fitline.estimators.robust.masking import swayed_by_several
+
+        if found := swayed_by_several(results, rows):
+            cooks, message = found
+            influential = Finding("influence", "robust fit", cooks, math.nan, cooks, message, "problem")
+    variance, autocorrelation = _variance(results, sums), _autocorrelation(results, sums)
+    return Checks((curvature, variance, autocorrelation, normality, influential, outliers, placeholders))
 
 
 def _judged(name: str, test: _Test, words: _Wording, *, matters: bool, df: float, df_to_pass: int) -> Finding:
@@ -220,7 +220,7 @@ def _outliers(results: Result, sums: ResidualSums) -> Finding:
     words = _Wording(
         f"No row stands out: the largest studentized residual is {t:.2g}",
         f"The studentized residual of {where} is {size}",
-        f"{others} Check its values, and compare a fit without it.".lstrip(),
+        f"{others} Check its values, and compare a fit without it, or fit_robust (--robust).".lstrip(),
     )
     return _judged("outliers", test, words, matters=True, df=results.df_resid, df_to_pass=DF_FOR_FIT)
 
@@ -244,7 +244,10 @@ def _influence(results: Result, sums: ResidualSums, has_outlier: bool) -> Findin
     elif results.df_resid < DF_FOR_ERRORS and not (has_outlier and where == sums.most_outlying.where):
         verdict, message = "unclear", f"{swayed}. With so few rows, that could be chance."
     else:
-        verdict, message = "problem", f"{swayed}. Check it, and compare a fit without it."
+        verdict, message = (
+            "problem",
+            f"{swayed}. Check it, and compare a fit without it, or fit_robust (--robust).",
+        )
     return Finding("influence", "Cook's distance", cooks, math.nan, cooks, message, verdict)
 
 

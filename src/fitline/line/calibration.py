@@ -39,6 +39,8 @@ def calibration(
     if isinstance(result, LinearResult) and result.ridge:
         require_line(result, "Calibration")
     result.required_covariance("Calibration")
+    if result.parts():
+        raise result.unsupported("Calibration")
     is_mean = isinstance(replicates, float) and replicates == math.inf
     if not (is_mean or (isinstance(replicates, Integral) and replicates >= 1)):
         raise FitlineError(f"replicates must be a whole number, 1 or more, not {replicates!r}.")
