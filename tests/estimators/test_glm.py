@@ -253,6 +253,21 @@ def test_a_mean_that_the_link_cannot_give_leaves_no_null_deviance():
     assert "null deviance and r2 are NaN" in str(m)
 
 
+def test_anova_gives_a_collinear_term_no_test():
+    with pytest.warns(FitlineWarning, match="collinear"):
+        table = fit_glm("claims ~ x + I(2 * x) + g", DATA, exposure="time").anova()
+    assert table["df"].to_list() == [1, 0, 2, N - 4]
+    assert np.isnan(table["p"][1])
+
+
+def test_anova_can_drop_the_factor_that_stands_in_for_the_intercept():
+    data = DATA.with_columns(high=pl.col("z") > 0, one=(pl.col("z") > 0).cast(float))
+    m, without = (
+        fit_glm(f"cost ~ 0 + {terms}", data, family="gamma") for terms in ("g + x + high", "x + one")
+    )
+    assert m.anova(2)["deviance"][0] == pytest.approx(without.deviance - m.deviance)
+
+
 def test_anova_keeps_the_rows_and_takes_up_robust_errors():
     gappy = changed("z", slice(40), np.nan)
     table = fit_glm("claims ~ x + z", gappy, exposure="time").anova()

@@ -16,6 +16,7 @@ from fitline.estimators.glm.result import GlmResult
 from fitline.estimators.linear import require_least_squares
 from fitline.estimators.result import Result
 from fitline.formula import Plan, Term
+from fitline.formula.coding import shiftable
 from fitline.inference.hypotheses import HypothesisTest
 from fitline.kernels.vector import Array
 from fitline.moments import aliasing
@@ -78,7 +79,7 @@ def _deviance_table(result: GlmResult, kind: Literal[1, 2]) -> dict[str, list[An
         tested = HypothesisTest.of(
             label, gain / result.scale if result.scale else math.nan, df, result.df_tests
         )
-        rows.append((label, df, gain, int(df_after), after, tested.f, tested.p))
+        rows.append((label, df, gain, int(df_after), after, tested.statistic, tested.p))
     df, deviance = int(result.df_resid), result.deviance
     rows.append(("Residuals", df, deviance, df, deviance, math.nan, math.nan))
     names = ("name", "df", "deviance", "df_resid", "resid_deviance", "f", "p")
@@ -93,16 +94,8 @@ def _deviance_table(result: GlmResult, kind: Literal[1, 2]) -> dict[str, list[An
 
 
 def _with_terms(plan: Plan, terms: tuple[Term, ...]) -> Plan:
-    """Centring a variable would change the meaning of a product or a power that has lost a lower term."""
-    is_leading = terms == plan.terms[: len(terms)]
-    combined = {
-        variable
-        for term in terms
-        for variable, power in term.powers
-        if power + len(term.powers) + len(term.factors) > 2
-    }
-    shiftable = tuple(can and (is_leading or at not in combined) for at, can in enumerate(plan.shiftable))
-    return replace(plan, terms=terms, shiftable=shiftable, predictor_columns=())
+    """The plan with only these terms. A variable may then have lost a term that let it be centred."""
+    return replace(plan, terms=terms, shiftable=shiftable(terms, len(plan.variables)), predictor_columns=())
 
 
 def _wald_table(result: GlmResult, kind: Literal[1, 2]) -> dict[str, list[Any]]:
