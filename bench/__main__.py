@@ -15,7 +15,7 @@ from bench.harness import Result, run
 
 GROUPS = (
     *("core", "files", "inference", "many", "glm", "curves", "robust", "panels", "lasso"),
-    *("doors", "verbs", "startup", "cluster"),
+    *("sklearn_classes", "doors", "verbs", "startup", "cluster"),
 )
 
 

@@ -58,7 +58,7 @@ class HypothesisTest:
 
     @property
     def f(self) -> float:
-        return self.statistic / self.df if math.isinf(self.df_resid) else self.statistic
+        return self.statistic / (self.df or math.nan) if math.isinf(self.df_resid) else self.statistic
 
     def __str__(self) -> str:
         name = f"χ²({self.df})" if math.isinf(self.df_resid) else f"F({self.df}, {self.df_resid:g})"
