@@ -54,3 +54,42 @@ def test_a_standard_deviation_is_above_zero(wrong):
 def test_chi_squared_needs_known_errors():
     with pytest.raises(fitline.FitlineError, match="sigma="):
         _ = fitline.fit(X, Y, weights=S**-2).chi2
+
+
+@pytest.mark.parametrize("sigma", [0.25, "0.25", "e", "2 * e / 2"])
+@pytest.mark.parametrize("verb", [("fit", "y ~ x"), ("fit_curve", "y ~ a + b * x")])
+def test_sigma_is_remembered_for_new_rows(verb, sigma, tmp_path):
+    getattr(fitline, verb[0])(verb[1], DATA | {"e": np.full(6, 0.25)}, sigma=sigma).save(tmp_path / "m.json")
+    m = fitline.load(tmp_path / "m.json")
+    assert m.n == 6
+    assert_allclose(m.loglik, stats.norm.logpdf(Y, np.polyval(np.polyfit(X, Y, 1), X), 0.25).sum())
+    fit, _, upper, _ = m.predict_interval({"x": [3.5], "e": [0.25]}).row(0)
+    assert_allclose(upper - fit, stats.norm.ppf(0.975) * 0.25 * np.sqrt(1 + 1 / 6))
+    limit = m.calibrate({"y": [fit], "e": [0.25]})["upper"][0]
+    assert_allclose(m.predict_interval({"x": [limit], "e": [0.25]})["lower"][0], fit)
+
+
+def test_one_sigma_gives_the_detection_limit():
+    m = fitline.fit(X, Y, sigma=0.25)
+    assert_allclose(m.detection_limit().lod, 3.3 * 0.25 / m.slope)
+
+
+def test_standard_deviations_are_never_taken_for_weights():
+    m = fitline.fit("y ~ x", DATA, sigma=S)
+    with pytest.raises(fitline.FitlineError, match="merge"):
+        m.update(DATA, weights=S**-2)
+    with pytest.raises(fitline.FitlineError, match="one model"):
+        fitline.merge([m, fitline.fit("y ~ x", DATA, weights=S)])
+    with pytest.raises(fitline.FitlineError, match="reverse"):
+        m.reverse()
+    with pytest.raises(
+        fitline.FitlineError, match="standard deviations, which the fit takes from the column 's'"
+    ):
+        fitline.fit("y ~ x", DATA, sigma="s").predict_interval([1.0])
+
+
+def test_fits_with_different_sigmas_merge():
+    merged = fitline.merge([fitline.fit("y ~ x", DATA, sigma=sigma) for sigma in (0.3, 0.4)])
+    assert_allclose(merged.stderr, fitline.fit("y ~ x", DATA, sigma=0.24).stderr)
+    with pytest.raises(fitline.FitlineError, match="weights"):
+        merged.predict_interval([1.0])
