@@ -98,3 +98,5 @@ def test_what_is_refused():
         poisson(FORMULA, counts().assign(y=0))
     with pytest.raises(FitlineError, match="only fixed effects"):
         poisson("y ~ 1 | firm | x ~ z", counts())
+    with pytest.raises(FitlineError, match="offset"):
+        fitline.compare(poisson("y ~ x | firm + year", counts()), poisson(FORMULA, counts(), exposure="time"))

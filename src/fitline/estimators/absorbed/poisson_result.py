@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from fitline.errors import FitlineError
 from fitline.estimators.absorbed.poisson import Likelihood, poisson
 from fitline.estimators.absorbed.result import AbsorbingResult, Estimated, less_effects
 from fitline.estimators.covariance import Covariance
@@ -91,6 +92,8 @@ class PoissonResult(AbsorbingResult):
         return own and replace(own, df=math.inf)
 
     def nested_statistic(self, smaller: Self) -> float:
+        if smaller.design.plan.offset != self.design.plan.offset:
+            raise FitlineError("Only fits with the same offset or exposure can be compared.")
         return max(smaller.deviance - self.deviance, 0.0)
 
     def linear_predictor(self, rows: Rows, out: Array | None = None) -> Array:
