@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,6 +62,7 @@ def test_ridge_is_scikit_learns_penalty(standardize):
     m = fit_logistic(x, IRIS.Species, ridge=2, standardize=standardize)
     assert_allclose(m.predict(x), theirs.predict_proba(seen), atol=1e-8)
     assert np.isnan(m.stderr).all()
+    assert_allclose(pickle.loads(pickle.dumps(m)).predict(x), m.predict(x), rtol=1e-10)
 
 
 def test_many_rows_in_memory_are_fitted_as_a_file_is(tmp_path):

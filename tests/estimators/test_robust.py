@@ -8,6 +8,7 @@ from reference.robust import cases, data_of, first_case, options_of
 
 from fitline import FitlineError, FitlineWarning, fit, fit_robust
 from fitline.estimators import held_rows
+from fitline.models.saving import from_document, to_document
 
 STARS, LIGHT = data_of(first_case("mm")), "log.light ~ log.Te"
 METHODS = pytest.mark.parametrize("method", ["mm", "huber"])
@@ -97,6 +98,13 @@ def test_a_level_that_rests_on_one_row_has_no_error():
     data.loc[0, "y"] = 1000
     m = fit_robust("y ~ x + g", data)
     assert np.isnan(m.stderr).tolist() == [False, False, True] and "'g[b]' are NaN" in m.notes[-1]
+
+
+def test_a_saved_fit_without_its_variance_is_refused():
+    document = to_document(fit_robust(LIGHT, STARS).result)
+    document["estimates"]["variance"] = None
+    with pytest.raises(FitlineError, match="variance must be"):
+        from_document(document)
 
 
 def test_refusals(monkeypatch):

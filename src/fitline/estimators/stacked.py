@@ -213,7 +213,7 @@ def read_estimates(fields: Fields, design: Design, prefixes: list[str]) -> tuple
         own.number("centre"),
         own.number("unit"),
         own.numbers("parameters", (len(prefixes), solution.rank)),
-        own.numbers("variance", (size, size)) if own.has("variance") else None,
+        None if fields.has("ridge") else own.numbers("variance", (size, size)),
         own.numbers("blind", (size, None)) if own.has("blind") else None,
     )
 

@@ -194,6 +194,7 @@ class RobustResult(StackedResult):
     @classmethod
     def from_document(cls, fields: Fields, design: Design) -> Self:
         own = fields.part("robust")
+        fields.require(not fields.has("ridge"), "ridge", "be null for a robust fit")
         places, named = own.whole_numbers("places", None, 0, 2**53), own.texts("named")
         own.require(min(len(places), 1) <= len(named) <= len(places), "named", "name the first of the places")
         outliers = Outliers(places, named, own.number("scale", 0.0), own.get("is_degenerate", bool))
