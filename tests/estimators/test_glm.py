@@ -244,7 +244,7 @@ def test_fits_whose_exposures_have_other_values_are_not_compared():
     large = fit_glm("claims ~ x + g", DATA.reverse(), exposure=TIME[::-1])
     assert fitline.compare(small, large).statistic == pytest.approx(small.deviance - large.deviance)
     with pytest.raises(FitlineError, match="different offsets"):
-        fitline.compare(small, fit_glm("claims ~ x + g", DATA, exposure=TIME[::-1], cov="classical"))
+        fitline.compare(small, fit_glm("claims ~ x + g", DATA, exposure=TIME[::-1]))
 
 
 def test_a_mean_that_the_link_cannot_give_leaves_no_null_deviance():
