@@ -243,8 +243,10 @@ def test_fits_whose_exposures_have_other_values_are_not_compared():
     small = fit_glm("claims ~ x", DATA, exposure=TIME)
     large = fit_glm("claims ~ x + g", DATA.reverse(), exposure=TIME[::-1])
     assert fitline.compare(small, large).statistic == pytest.approx(small.deviance - large.deviance)
+    with pytest.warns(FitlineWarning, match="dispersion"):
+        mismatched = fit_glm("claims ~ x + g", DATA, exposure=TIME[::-1])
     with pytest.raises(FitlineError, match="different offsets"):
-        fitline.compare(small, fit_glm("claims ~ x + g", DATA, exposure=TIME[::-1]))
+        fitline.compare(small, mismatched)
 
 
 def test_a_mean_that_the_link_cannot_give_leaves_no_null_deviance():
