@@ -24,3 +24,12 @@ def test_the_penalty_of_a_nearly_square_problem_follows_the_units():
     x, y = rng.normal(size=(12, 11)), rng.normal(size=12)
     scaled = fitline.fit(x * 1e40, y * 1e-90, ridge="auto")
     assert scaled.ridge == pytest.approx(fitline.fit(x, y, ridge="auto").ridge * 1e80, rel=1e-6)
+
+
+def test_cooks_distance_uses_the_trace_of_the_hat_matrix():
+    x, y = np.array([[1.0, 2], [2, 1], [3, 5], [4, 3], [6, 4]]), np.array([1.0, 3, 2, 5, 4])
+    columns = np.column_stack([np.ones(5), x])
+    hat = columns @ np.linalg.solve(columns.T @ columns + np.diag([0, 2, 2]), columns.T)
+    errors, h, df = y - hat @ y, hat.diagonal(), hat.trace()
+    expected = errors**2 * h / (1 - h) ** 2 / df / (errors @ errors / (5 - df))
+    np.testing.assert_allclose(fitline.fit(x, y, ridge=2).diagnostics()["cooks"], expected)

@@ -64,7 +64,7 @@ def cooks_distance(standardized: Array, leverage: Array, rank: float, out: Array
 class NormalInfluence(Influence):
     """For least squares, whether the model is linear or has been linearised."""
 
-    def __init__(self, sigma: float, df_resid: float, rank: int) -> None:
+    def __init__(self, sigma: float, df_resid: float, rank: float) -> None:
         self.sigma, self._df, self.rank = sigma, df_resid, rank
 
     @abstractmethod
@@ -105,7 +105,7 @@ class LeastSquaresInfluence(NormalInfluence):
     def __init__(
         self, solution: Solution, sigma: float, not_estimable: Callable[[Rows], Array | None]
     ) -> None:
-        super().__init__(sigma, solution.df_resid, int(solution.moments.tally.n - solution.df_resid))
+        super().__init__(sigma, solution.df_resid, solution.moments.tally.n - solution.df_resid)
         listed = projection.fitted(solution), projection.residual(solution)
         self._project = Projection(solution, *listed, squared=projection.directions(solution))
         self._solution, self._not_estimable = solution, not_estimable

@@ -51,7 +51,10 @@ class Score:
         labels = ("log loss", "AUC", "accuracy") if has_classes else ("RMSE", "MAE", "R²")
         values = (self.log_loss, self.auc, self.accuracy) if has_classes else (self.rmse, self.mae, self.r2)
         pairs = [("pinball loss", self.pinball), *zip(labels, values, strict=True)]
-        figures = [f"{label} = {value:.6g}" for label, value in pairs if value == value]
+        # The AUC of streamed rows is from narrow bins, which can move its fourth digit.
+        figures = [
+            f"{label} = {value:.{3 if label == 'AUC' else 6}g}" for label, value in pairs if value == value
+        ]
         left_out = f"\n{self.n_unscored:,} more could not be predicted." if self.n_unscored else ""
         return "   ".join([f"n = {self.n:,}", *figures]) + left_out
 

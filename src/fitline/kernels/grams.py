@@ -59,4 +59,4 @@ def grams(x: Array, weights: Array) -> Array:
     padded = _tiles(weights, SETS_AT_A_TIME)
     out = np.zeros((padded.shape[1], len(x), len(x)))
     compiled(_tiles(x, 1), padded, out)
-    return (out + np.tril(out, -1).swapaxes(1, 2))[: len(weights)]  # type: ignore[no-any-return]
+    return (out + np.tril(out, -1).swapaxes(1, 2))[: len(weights)]
