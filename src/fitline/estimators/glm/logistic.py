@@ -253,4 +253,5 @@ class LogisticResult(GlmResult):
             result = cls(solution, Converged(solution, data, deviance, _binary_null(data).deviance, LOGISTIC))
         result.firth = own.get("firth", bool)
         result.saved_auc = Auc(own.number_or("auc", math.nan), own.number_or("auc_error", math.nan))
+        own.require(not result.saved_auc.error > 1, "auc_error", "be 1 or less")
         return result

@@ -194,7 +194,7 @@ class GlmResult(SolvedResult):
             return self.design.plan.offset != other.design.plan.offset
 
         def checksum(rows: Rows) -> Array:
-            return (offsets(rows) + np.arcsinh(as_floats(rows.variables[-1]))) ** 2  # type: ignore[no-any-return]
+            return (offsets(rows) + np.arcsinh(as_floats(rows.variables[-1]))) ** 2
 
         own = self.total_over_rows(checksum)
         return abs(own - other.total_over_rows(checksum)) > 1e-11 * own
