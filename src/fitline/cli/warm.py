@@ -36,7 +36,9 @@ def examples() -> dict[str, Callable[[], object]]:
             fitline.fit_lasso(x, y > 0, family="binomial", penalty=0.1),
         ],
         "groups": lambda: [fitline.fit_groups(x + 1e6 * g, y, by=g) for g in (row % 50, row % 50 << 40)],
-        "groups' residuals": lambda: fitline.fit_groups(x, y, by=row % 3, residual=True),
+        "groups' residuals": lambda: [
+            fitline.fit_groups(x, y, by=g, residual=True) for g in (row % 3, row // 3)
+        ],
         "windows": lambda: fitline.fit_rolling(x, y, window=20),
         "windows in time": lambda: [fitline.fit_rolling(x, y, window=20, on=on) for on in (row, row / 2)],
         "exponential decay": lambda: fitline.fit_rolling(x, y, half_life=20),
