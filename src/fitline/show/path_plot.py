@@ -32,6 +32,8 @@ def plot_path(fit: Result, search: Search, ax: Any, options: PlotOptions) -> Axe
         # A penalty of zero has no place on a logarithmic axis.
         panel.set_xscale("log", nonpositive="mask")
         panel.invert_xaxis()
+        panel.xaxis.set_major_formatter("{x:g}")
+        panel.tick_params(axis="x", which="minor", labelbottom=False)  # they overlap on a short path
     _draw_coefficients(axes[0], fit, search)
     if count == 1:
         return axes[0]  # type: ignore[no-any-return]
