@@ -108,3 +108,15 @@ def test_an_update_standardises_all_the_rows():
     x[30:] *= 4
     updated = fit(x[:30], y[:30], ridge=5.0, standardize=True).update(x[30:], y[30:])
     assert_allclose(updated.coef, fit(x, y, ridge=5.0, standardize=True).coef, rtol=1e-12)
+
+
+def test_ridge_from_the_rows_has_diagnostics_and_is_updated_once_loaded(tmp_path):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(30, 205)), random.normal(size=30)
+    m, centred = fitline.fit(x[:20], y[:20], ridge=50.0), x[:20] - x[:20].mean(axis=0)
+    products = centred @ centred.T
+    leverage = 1 / 20 + np.linalg.solve(products + 50 * np.eye(20), products).diagonal()
+    assert_allclose(m.diagnostics()["leverage"], leverage, rtol=1e-9)
+    m.save(tmp_path / "m.json")
+    updated = fitline.load(tmp_path / "m.json").update(x[20:], y[20:])
+    assert_allclose(updated.coef, fitline.fit(x, y, ridge=50.0).coef, rtol=1e-9)

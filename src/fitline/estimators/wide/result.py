@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -31,9 +31,6 @@ from fitline.moments.rows import Rows, as_floats, used_rows
 from fitline.moments.summary import Moments, summarise
 from fitline.moments.trees import sum_tree
 from fitline.sources import Level, Source
-
-if TYPE_CHECKING:
-    pass
 
 T = TypeVar("T")
 

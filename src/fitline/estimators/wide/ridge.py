@@ -245,7 +245,8 @@ class WideRidgeResult(PenalisedResult):
         if self.is_binary or self.source is None or len(self.coef) > MAX_TERMS + 1:
             return self
         self.rows()  # checks that they have not changed
-        return LinearResult(least_squares(self.source, self.design, self._asked), named=self.named)
+        solution = least_squares(self.source, self.design, self._asked)
+        return LinearResult(solution, held=self.held, named=self.named)
 
     def summary_statistics(self) -> list[list[Statistic]]:
         return [[*super().summary_statistics()[0], Statistic("effective parameters", self.df)]]
