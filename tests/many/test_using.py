@@ -147,3 +147,32 @@ def test_where_selects_the_keys_and_responses_too():
         )
     ys = data.select("y", "w").to_numpy()
     assert_same_tables(fitline.fit_many(data["x"], ys, where=keep), fitline.fit_many(some["x"], ys[keep]))
+
+
+def test_a_stored_categorical_key_keeps_its_order(tmp_path):
+    order, x = ["low", "mid", "high"], np.arange(12.0)
+    keys = pl.Series(["high", None, "low", "mid"] * 3, dtype=pl.Enum(order))
+    pl.DataFrame({"g": keys, "x": x, "y": x * np.tile([3, 4, 1, 2], 3)}).write_parquet(tmp_path / "d.parquet")
+    for using in (None, fitline.fit):
+        table = fitline.fit_groups("y ~ x", tmp_path / "d.parquet", by="g", using=using)
+        assert table["g"].to_list() == [*order, None]
+        assert table["coef_x"].to_list() == pytest.approx([1, 2, 3, 4])
+
+
+def test_other_verbs_equal_their_own_fits_and_still_warn():
+    random = np.random.default_rng(0)
+    data = pl.DataFrame({"g": [0, 1] * 40, "x": random.normal(size=80), "y": random.geometric(0.05, 80)})
+    verbs = {
+        fitline.fit_robust: {},
+        fitline.fit_quantile: {"q": [0.3, 0.7]},
+        fitline.fit_glm: {"family": "gamma"},
+    }
+    for verb, options in verbs.items():
+        row = fitline.fit_groups("y ~ x", data, by="g", using=verb, **options).row(1, named=True)
+        m = verb("y ~ x", data.filter(g=1), **options)
+        assert [row[f"coef_{name}"] for name in m.names] == pytest.approx(m.coef)
+        assert [row[f"se_{name}"] for name in m.names] == pytest.approx(m.stderr)
+    with pytest.warns(fitline.FitlineWarning, match="2 of 2 groups.*overdispersion"):
+        fitline.fit_groups("y ~ x", data, by="g", using=fitline.fit_glm)
+    with pytest.raises(fitline.FitlineError, match="one for each quantile"):
+        fitline.fit_groups("y ~ x", data, by="g", using=fitline.fit_quantile, q=[0.3, 0.7], residual=True)

@@ -16,7 +16,7 @@ from fitline.many.each_group import Verb
 from fitline.many.fits import Detail
 from fitline.many.groups import fit_each_group
 from fitline.many.held_rows import Panel
-from fitline.many.key_columns import listed_keys, taken
+from fitline.many.key_columns import in_declared_order, listed_keys, taken
 from fitline.many.responses import fit_each_response
 from fitline.many.robust import use_robust_errors
 from fitline.many.rolling import Rolling, roll
@@ -58,8 +58,9 @@ def fit_groups(
     if sandwich:
         use_robust_errors(fits, sandwich, groups)
     keys = [(key.name, key.restore(values)) for key, values in zip(frame.keys, groups.keys, strict=True)]
-    return result_table(
-        frame.like, keys, fits.estimates(fits.n, asked.p_values).columns(asked.p_values), per_row=False
+    columns = fits.estimates(fits.n, asked.p_values).columns(asked.p_values)
+    return in_declared_order(
+        result_table(frame.like, keys, columns, per_row=False), groups.keys, groups.orders
     )
 
 
@@ -79,10 +80,10 @@ def _fit_groups_using(verb: Verb, x: Any, y: Any, data: Any, by: Any, options: d
     if own.residual:
         return result_table(like, [], groups.residuals(), per_row=True)
     columns = [(key.name, key.restore(values)) for key, values in zip(keys, groups.table.keys, strict=True)]
-    refuse_clashes(
-        [key.name for key in keys], FIXED_COLUMNS
-    )  # early, to save a long wait for the same refusal
-    return result_table(like, columns, groups.estimates().columns(own.p_values), per_row=False)
+    # This comes early, to save a long wait for the same refusal.
+    refuse_clashes([key.name for key in keys], FIXED_COLUMNS)
+    table = result_table(like, columns, groups.estimates().columns(own.p_values), per_row=False)
+    return in_declared_order(table, groups.table.keys, groups.table.declared)
 
 
 def _refuse_errors_of_residuals(given: Mapping[str, Any]) -> None:

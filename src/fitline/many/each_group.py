@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fitline.errors import FitlineError, FitlineWarning, FormulaError
+from fitline.errors import FitlineError, FitlineWarning, FormulaError, warn
 from fitline.estimators.result import Result
 from fitline.formula import Factor
 from fitline.kernels.vector import Array
@@ -119,6 +119,11 @@ class EachGroup:
         )
         residuals, owners = np.full(len(order), np.nan), np.empty(len(order), np.int64)
         for group, (own, statuses[group]) in found.items():
+            if np.ndim(own) > 1:
+                raise FitlineError(
+                    "residual=True needs one residual for each row, and this model has one for each quantile or "
+                    "class. Fit one at a time."
+                )
             residuals[order[edges[group] : edges[group + 1]]] = own
         owners[order] = np.repeat(np.arange(len(statuses)), np.diff(edges))
         codes, labels = _coded(statuses)
@@ -131,13 +136,16 @@ class EachGroup:
         """What is kept of each of these groups' fits, and every group's status so far."""
         edges, kept, first_error = self.table.edges, {}, None
         statuses = ["ok"] * (len(edges) - 1)
+        cautions = []
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FitlineWarning)  # The statuses take their place.
+            warnings.simplefilter("ignore", FitlineWarning)  # One warning is given for all the groups.
             for group in groups.tolist():
                 try:
-                    kept[group] = keep(
-                        self.verb(self.formula, self._rows(*edges[group : group + 2]), **self.options)
-                    )
+                    fit = self.verb(self.formula, self._rows(*edges[group : group + 2]), **self.options)
+                    kept[group] = keep(fit)
+                    # Any other status already says what is wrong.
+                    if (text := " ".join(fit.result.warnings())) and _Fitted.of(fit.result).status == "ok":
+                        cautions.append(text)
                 except FitlineError as error:
                     if isinstance(error, FormulaError) or self.table.reading_error:
                         raise
@@ -147,6 +155,10 @@ class EachGroup:
                     )
         if first_error and not kept and len(groups) == len(statuses):
             raise type(first_error)(f"No group could be fitted. For the first: {first_error}") from None
+        if cautions:
+            warn(
+                f"There is a warning for {len(cautions):,} of {len(statuses):,} groups. The first: {cautions[0]}"
+            )
         return kept, statuses
 
 

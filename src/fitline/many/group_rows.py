@@ -11,6 +11,7 @@ import numpy as np
 from fitline.errors import FitlineError
 from fitline.kernels.vector import Array
 from fitline.many.held_rows import joined_numbers, locate_among, numbered_rows
+from fitline.many.key_columns import declared_orders, joined_orders
 from fitline.many.responses import missing_value
 from fitline.moments.levels import Levels
 from fitline.moments.rows import as_floats, recoded
@@ -26,6 +27,7 @@ class SortedColumns:
         self.whole, self._refuses_missing = whole, refuses_missing
         self._batches = list(whole.batches(by))
         codes, self.keys = numbered_rows(self._batches, list(by))
+        self.declared = reduce(joined_orders, (declared_orders(batch, list(by)) for batch in self._batches))
         self.order = np.argsort(codes, kind="stable")
         # Group g is the rows from edges[g] up to edges[g + 1].
         self.edges: Array = np.append(0, np.cumsum(np.bincount(codes, minlength=len(self.keys))))

@@ -19,11 +19,13 @@ from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
 from fitline.many.batched import Model, without_infinities
 from fitline.many.fits import Detail, Fits, solved
+from fitline.many.key_columns import declared_orders, joined_orders
 from fitline.many.passes import Piece, Rereading, SharedBasis, model_of
 from fitline.many.refinement import refine
 from fitline.many.tables import Statuses
 from fitline.moments.design import Design
 from fitline.moments.keys import numbered, places_among, united
+from fitline.moments.levels import Levels
 from fitline.moments.reading import CACHED_ROWS, LEAST_WORK, Reading, Recipe
 from fitline.moments.rows import Rows
 from fitline.moments.summary import data_changed
@@ -38,9 +40,11 @@ FEW_GROUPS = 32
 class Summary(NamedTuple):
     sums: KeyedSums
     roundoff: tuple[float, ...]
+    orders: tuple[Levels, ...]
 
     def merge(self, later: Summary) -> Summary:
-        return Summary(self.sums.merge(later.sums), tuple(map(max, self.roundoff, later.roundoff)))
+        roundoff = tuple(map(max, self.roundoff, later.roundoff))
+        return Summary(self.sums.merge(later.sums), roundoff, joined_orders(self.orders, later.orders))
 
 
 @dataclass
@@ -49,6 +53,7 @@ class Groups(Rereading):
     reading: Reading
     by: list[str]
     keys: pl.DataFrame  # sorted, with a row for each fit
+    orders: tuple[Levels, ...]  # those that the keys declare
 
     def fold_batches(
         self, chosen: Array, summarise: Callable[[Iterable[Piece]], T], merge: Callable[[T, T], T]
@@ -92,7 +97,7 @@ def fit_each_group(
     if not model.levels:
         model = Model.numeric(design, summary.roundoff)
     fits = solved(model, writable(table), shared.basis, detail, borrowed=source.rereadable)
-    groups = Groups(model, reading, names, keys)
+    groups = Groups(model, reading, names, keys, summary.orders)
     if source.rereadable:
         refine(fits, groups)
     return fits, groups
@@ -124,7 +129,8 @@ def _summarise(recipe: Recipe, names: list[str], shared: SharedBasis, batch: Bat
         most=max(batch.n_rows, 1),
         threaded=batch.threaded,
     )
-    return Summary(KeyedSums(((keys, table),), added_up, united), recipe.rows(batch.slice(0, 0)).roundoff())
+    roundoff = recipe.rows(batch.slice(0, 0)).roundoff()
+    return Summary(KeyedSums(((keys, table),), added_up, united), roundoff, declared_orders(batch, names))
 
 
 def _add_rows(model: Model, rows: Rows, codes: Array, basis: Array, table: Array, spacing: int) -> None:

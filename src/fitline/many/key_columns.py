@@ -13,7 +13,8 @@ from fitline.errors import FitlineError
 from fitline.formula import match_name
 from fitline.kernels.vector import Array
 from fitline.moments.keys import numbered
-from fitline.sources import Labels, Numbers, Role, Source, with_columns
+from fitline.moments.levels import Levels
+from fitline.sources import Batch, Labels, Numbers, Role, Source, with_columns
 from fitline.sources.memory.columns import is_instance, store
 from fitline.sources.memory.frames import Table, length_of
 from fitline.sources.memory.labels import encode_cells
@@ -102,6 +103,32 @@ def _as_whole_numbers(values: Any, name: str) -> tuple[Array, Callable[[pl.Serie
         return taken(values, examples[keys.to_numpy()])
 
     return codes, restore
+
+
+def declared_orders(batch: Batch, names: Sequence[str]) -> tuple[Levels, ...]:
+    """For each key, the order that its stored type declares, if any."""
+    columns = (batch.columns[name] for name in names)
+    return tuple(Levels((), c.levels if isinstance(c, Labels) and c.declared else ()) for c in columns)
+
+
+def joined_orders(earlier: tuple[Levels, ...], later: tuple[Levels, ...]) -> tuple[Levels, ...]:
+    return tuple(map(Levels.joined, earlier, later))
+
+
+def in_declared_order(table: Any, keys: pl.DataFrame, orders: Sequence[Levels]) -> Any:
+    """A table with a row for each of the sorted `keys`, with each categorical key in its own order instead."""
+    if not any(order.declared for order in orders):
+        return table
+    ranks = []
+    for key, order in zip(keys, orders, strict=True):
+        places = {str(level): place for place, level in enumerate(order.declared)}
+        ranks.append(pl.Series(key.name, [places.get(str(v)) for v in key], pl.Int64) if places else key)
+    rows = (
+        pl.DataFrame(ranks).with_row_index().sort(keys.columns, nulls_last=True, maintain_order=True)["index"]
+    )
+    return (
+        table[rows] if isinstance(table, pl.DataFrame) else table.iloc[rows.to_numpy()].reset_index(drop=True)
+    )
 
 
 def taken(values: Any, rows: Array | None) -> Any:
