@@ -81,3 +81,27 @@ def test_rolling_p_values_equal_fit():
         fitline.fit("a ~ x", data[-9:]),
     )
     assert [row["t_x"], row["p_x"]] == pytest.approx([m.t[1], m.p[1]], rel=1e-12)
+
+
+@pytest.mark.parametrize(("mode", "shuffled"), [("always", False), ("always", True), ("never", False)])
+def test_residuals_of_large_groups_are_exact(mode, shuffled, jit_mode):
+    """These are solved one at a time in float64 and refined, except for those whose digits that cannot prove."""
+    jit_mode(mode)
+    random, g = np.random.default_rng(2), np.arange(20_000) // 200
+    x, z, noise = random.normal(size=(3, len(g)))
+    x[g == 1] += 200
+    x[g == 2] += 1e9
+    z[g == 3] = 2 * x[g == 3]
+    y = x + z + np.where(g == 4, 1e-7, 1) * noise
+    x[5], y[1001], x[1001] = np.nan, np.inf, np.nan
+    data = pl.DataFrame({"g": g, "x": x, "z": z, "y": y}).sample(fraction=1, shuffle=shuffled, seed=1)
+    both = data.hstack(fit_groups("y ~ x + z", data, by="g", residual=True))
+    assert both["residual"].is_nan().equals((both["g"] == 5) | both["x"].is_nan())
+    doubtful = both.filter(pl.col("status") != "ok")
+    assert set(doubtful["g", "status"].rows()) == {(3, "collinear"), (5, "invalid value")}
+    for group in (0, 1, 2, 4, 99):
+        rows = both.filter(g=group).drop_nans()
+        terms = [[1, Fraction(x), Fraction(z)] for x, z in rows["x", "z"].rows()]
+        plane = exact_fit(design(rows["x", "z"].to_numpy()), rows["y"].to_numpy())
+        expected = [float(Fraction(y) - plane.predict(own)) for y, own in zip(rows["y"], terms, strict=True)]
+        np.testing.assert_allclose(rows["residual"], expected, rtol=1e-15)

@@ -17,6 +17,7 @@ from fitline.many.fits import Detail
 from fitline.many.groups import fit_each_group
 from fitline.many.held_rows import Panel
 from fitline.many.key_columns import in_declared_order, listed_keys, taken
+from fitline.many.residuals import residuals_by_group
 from fitline.many.responses import fit_each_response
 from fitline.many.robust import use_robust_errors
 from fitline.many.rolling import Rolling, roll
@@ -49,8 +50,8 @@ def fit_groups(
     if asked.residual:
         _refuse_errors_of_residuals(asked.given)
         require_rereadable(frame.source, "Finding each row's residual")
-        fits, groups = fit_each_group(frame.source, frame.design, frame.key_roles, Detail.LINE)
-        return result_table(frame.like, [], groups.residuals(fits), per_row=True)
+        columns = residuals_by_group(frame.source, frame.design, frame.key_roles)
+        return result_table(frame.like, [], columns, per_row=True)
     sandwich = Sandwich.asked(asked, frame.design, frame.source)
     fits, groups = fit_each_group(
         frame.source, frame.design, frame.key_roles, Detail.ALL if sandwich else Detail.NONE
