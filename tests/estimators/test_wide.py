@@ -120,3 +120,17 @@ def test_ridge_from_the_rows_has_diagnostics_and_is_updated_once_loaded(tmp_path
     m.save(tmp_path / "m.json")
     updated = fitline.load(tmp_path / "m.json").update(x[20:], y[20:])
     assert_allclose(updated.coef, fitline.fit(x, y, ridge=50.0).coef, rtol=1e-9)
+
+
+def test_a_penalised_classifier_is_scored_and_has_a_likelihood():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(24, 205))
+    y = x[:, 0] > 0
+    for m in (
+        fitline.fit_logistic(x, y, ridge=30.0),
+        fitline.fit_lasso(x, y, family="binomial", penalty=0.2),
+    ):
+        chances = np.where(y, m.predict(x), 1 - m.predict(x))
+        score = m.score(x, y)
+        assert_allclose([m.loglik, -24 * score.log_loss], np.log(chances).sum())
+        assert_allclose(score.accuracy, np.mean(chances > 0.5))

@@ -15,7 +15,6 @@ import numpy as np
 from fitline.errors import DataError, Unsupported
 from fitline.estimators.glm.auc import Auc, area_under_curve
 from fitline.estimators.glm.families import BERNOULLI, LOG, LOGIT, POISSON
-from fitline.estimators.glm.logistic import LogisticResult
 from fitline.estimators.glm.model import Model
 from fitline.estimators.notes import spoken
 from fitline.estimators.result import Labels, Result, Statistic, finite_or_null
@@ -169,7 +168,16 @@ class PenalisedResult(Result):
         return self.family == "binomial"
 
     def class_losses(self, rows: Rows) -> tuple[Array, Array] | None:
-        return LogisticResult.class_losses(cast(Any, self), rows) if self.is_binary else None
+        if not self.is_binary:
+            return None
+        eta, y = self.linear_predictor(rows), as_floats(rows.variables[-1])
+        with np.errstate(invalid="ignore"):  # a row with a missing value is NaN
+            return np.logaddexp(0, (1 - 2 * y) * eta), np.where(eta > 0, y, 1 - y)
+
+    @property
+    def loglik(self) -> float:
+        """For two outcomes, without the penalty."""
+        return -self.deviance / 2 if self.is_binary else math.nan
 
     @property
     def r2(self) -> float:
