@@ -4,9 +4,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from opening import open_model
 
 from fitline import DataError
-from fitline.api.model_frame import open_model
 from fitline.moments import folds as module
 from fitline.moments.folds import Folds, moments_by_fold
 from fitline.moments.reading import Reading

@@ -29,8 +29,8 @@ from fitline.moments.rows import as_floats
 from fitline.moments.where import Selected
 from fitline.options import OPTIONS, FitOptions
 from fitline.sources import Role, Source, from_arrays, open_source, with_columns
+from fitline.sources.frames import Table, as_table, mismatched_lengths, shared_index
 from fitline.sources.memory.columns import is_instance, is_ready
-from fitline.sources.memory.frames import Table, as_table, mismatched_lengths, shared_index
 from fitline.sources.partitioned import is_dask
 
 _PLACEHOLDER = "(response)"

@@ -10,7 +10,6 @@ from contextlib import suppress
 from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from fitline.api.verbs import checked
 from fitline.errors import DataError, FitlineError, FormulaError
 from fitline.formula import Expression, Plan, bind, match_name, parse, plan_of_columns, quote
 from fitline.formula.binding import bare_columns, bind_number, bind_phrase, revised
@@ -34,10 +33,6 @@ _SIGNS = re.compile(r"[-+*/^(\[`<>=!&|]|\b(?:not|and|or|in)\b", re.IGNORECASE)
 class Opened(NamedTuple):
     source: Source
     design: Design
-
-
-def open_model(x: Any, y: Any, data: Any, *, keys: Collection[str] = (), **options: Any) -> Opened:
-    return model_frame(x, y, data, checked("fit", options), keys)
 
 
 def model_frame(

@@ -21,7 +21,7 @@ from fitline.moments.selection import Selection
 from fitline.moments.solution import PROMISED_ERROR, Solution
 from fitline.moments.summary import Moments, Tally
 from fitline.sources import Source, from_arrays, with_columns
-from fitline.sources.memory.arrays import few_numbers
+from fitline.sources.arrays import few_numbers
 
 WIDEST = 40
 
@@ -65,11 +65,11 @@ def short_fit(predictors: Any, response: Any, weights: Any) -> LinearResult | No
         inputs, log_weights = matrix_table(x, y, w), float(np.log(w).sum())
     else:
         return None
-    sums, slack, basis, kept, missing = sum_products(program, inputs, int(weighted), shape[0])
+    sums, error_bounds, scaling, kept, missing = sum_products(program, inputs, int(weighted), shape[0])
     if kept <= 0 or (missing and weighted):
         return None
     tally = tuple.__new__(Tally, (kept, kept, missing, log_weights))
-    solution = Solution(Moments(design, (), basis, sums, slack, tally, roundoff), selection)
+    solution = Solution(Moments(design, (), scaling, sums, error_bounds, tally, roundoff), selection)
     if solution.error > PROMISED_ERROR or solution.rank < program.n_variables:
         return None
     return LinearResult(solution, named=False, held=partial(_source, design, predictors, response, weights))

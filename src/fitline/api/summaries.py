@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import cast
 
 from fitline.errors import FitlineError
-from fitline.estimators.figures import line_from
+from fitline.estimators.summary_figures import line_from
 from fitline.models.kinds import fit_of
 from fitline.models.linear import LinearFit
 

@@ -186,7 +186,7 @@ def _beside(frame: pl.DataFrame, columns: dict[str, Any]) -> pl.DataFrame:
     """A new column never replaces one of the input's."""
     import polars as pl
 
-    from fitline.sources.memory.arrays import unused_name
+    from fitline.sources.arrays import unused_name
 
     return frame.with_columns(
         pl.Series(unused_name(name, frame.columns), values) for name, values in columns.items()

@@ -18,7 +18,7 @@ def points_at(model: Any, texts: tuple[str, ...], flags: dict[str, Any]) -> Sour
 def predictions_at(model: Any, texts: tuple[str, ...], flags: dict[str, Any]) -> Any:
     import polars as pl
 
-    from fitline.sources.memory.arrays import unused_name
+    from fitline.sources.arrays import unused_name
 
     kind = model.interval_kinds[0] if model.design.knows_noise_at_points else "confidence"
     table = model.predict_interval(

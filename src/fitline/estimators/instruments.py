@@ -20,7 +20,7 @@ from fitline.formula import Expression, Term
 from fitline.formula.parts import first_stage_text
 from fitline.kernels import matrices
 from fitline.kernels.vector import Array
-from fitline.moments.derived import narrowed, selected_slack, unshifting, with_response, with_sums
+from fitline.moments.derived import narrowed, selected_error_bounds, unshifting, with_response, with_sums
 from fitline.moments.design import Design
 from fitline.moments.levels import listed
 from fitline.moments.solution import Solution
@@ -95,17 +95,17 @@ class Stages:
     def _second_stage(self) -> Solution:
         """Least squares on the first stage's fitted columns, but with the residuals of the columns themselves."""
         own, unexplained = self.second_columns, self._unexplained[:, self.second_columns]
-        lost, slack = matrices.congruent(unexplained, self._sums), selected_slack(self.joint)
-        sums, slack = (
+        lost, error_bounds = matrices.congruent(unexplained, self._sums), selected_error_bounds(self.joint)
+        sums, error_bounds = (
             matrices.added(self._second.selected_sums(), -lost),
-            slack[own] + np.abs(unexplained[0]) @ slack,
+            error_bounds[own] + np.abs(unexplained[0]) @ error_bounds,
         )
         # The response keeps its own sum of squares here, so that no solve takes this for an exact fit.
         sums[:, -1, -1] = self._sums[:, -1, -1]
-        residual = Solution(with_sums(self._second, sums, slack)).combinations([len(own) - 1])
+        residual = Solution(with_sums(self._second, sums, error_bounds)).combinations([len(own) - 1])
         change = matrices.added(matrices.congruent(residual, lost), -lost[:, -1:, -1:])
         sums[:, -1:, -1:] = matrices.added(sums[:, -1:, -1:], change)
-        return Solution(with_sums(self._second, sums, slack))
+        return Solution(with_sums(self._second, sums, error_bounds))
 
     def _require_identified(self) -> None:
         if (self.solution.independent == self.ordinary.independent).all():

@@ -13,7 +13,7 @@ from fitline.kernels.vector import Array
 from fitline.moments.levels import listed
 from fitline.moments.timeline import dates_ahead
 from fitline.sources import open_source
-from fitline.sources.memory.arrays import unused_name
+from fitline.sources.arrays import unused_name
 
 MOST_AHEAD = 100_000
 LARGEST_TIME = 1e9  # beyond this, a transform's rounding could hide which whole number was last

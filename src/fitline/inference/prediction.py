@@ -15,7 +15,7 @@ from fitline.moments.per_row import PerRow
 from fitline.moments.reading import Reading, rows_at_a_time
 from fitline.moments.rows import Rows
 from fitline.sources import Source
-from fitline.sources.memory.arrays import few_numbers
+from fitline.sources.arrays import few_numbers
 
 NOT_ESTIMABLE = (
     "Some rows' predictions are NaN, because the data cannot give them: those rows have a combination of levels "

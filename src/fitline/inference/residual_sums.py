@@ -122,4 +122,4 @@ def sum_residuals(results: Result, influence: NormalInfluence, fitted: FittedRow
             extremes_of(rows),
         )
 
-    return fitted.fold(summarise, ResidualSums.join, rows_at_a_time(influence.rank + 4))
+    return fitted.fold(summarise, ResidualSums.join, rows_at_a_time(round(influence.rank) + 4))

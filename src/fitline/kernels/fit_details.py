@@ -1,8 +1,8 @@
 """The details of many fits, and what they make of single rows: residuals, and residualised columns.
 
-A table of details has a column per fit, in that fit's own basis. Its rows are:
+A table of details has a column per fit, in that fit's own scaling. Its rows are:
 
-1. the basis's origins, and then its scales;
+1. the scaling's origins, and then its scales;
 2. for each column from the response back to the first, the elimination multipliers that take the earlier
    columns out of it (a row of W in `solve.py`): their high parts, and then their low parts;
 3. each of the solve's `MEASURES`, for each column;

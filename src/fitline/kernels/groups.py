@@ -175,17 +175,17 @@ def _add_run(packer: Packer, summary: Pointer, start: int, rows: int) -> None:
 
 
 def sum_groups_into(
-    packing: Packing, space: Workspace, places: Array, bases: Array, table: Array, spacing: int
+    packing: Packing, space: Workspace, places: Array, scalings: Array, table: Array, spacing: int
 ) -> tuple[int, int]:
-    packer = open_packer(packing, space, bases.shape[1])
-    tile, shared, owners = packer.tile, bases.shape[1] == 1, spare_slot(packer.tile, OWNER)
+    packer = open_packer(packing, space, scalings.shape[1])
+    tile, shared, owners = packer.tile, scalings.shape[1] == 1, spare_slot(packer.tile, OWNER)
     start = n_missing = 0
     while start < places.size:
         own, left = at(pointer(places), start), places.size - start
         rows, is_run = next_rows(packer, own, left)
         for row in range(0 if shared else rows):
             owners[row] = own[row]
-        kept, missing = form_rows(packer, pointer(bases), shared, start, 1, rows)
+        kept, missing = form_rows(packer, pointer(scalings), shared, start, 1, rows)
         if kept < 0:
             break
         if is_run and not packing.refined:
@@ -208,9 +208,9 @@ _SUM_GROUPS_INTO, _ADD_SUMMARIES_INTO = Kernel(sum_groups_into), Kernel(add_summ
 
 
 def sum_groups(
-    packing: Packing, space: Workspace, places: Array, bases: Array, table: Array, spacing: int = 0
+    packing: Packing, space: Workspace, places: Array, scalings: Array, table: Array, spacing: int = 0
 ) -> tuple[int, int]:
-    """Add each row to the summary at its int32 place, in that place's basis or in a shared one.
+    """Add each row to the summary at its int32 place, in that place's scaling or in a shared one.
 
     With `spacing`, the rows take turns among `COPIES` of the table, that far apart. Where groups are few, each
     addition would otherwise wait for the last.
@@ -218,7 +218,7 @@ def sum_groups(
     Counts the rows done, which fall short if a value is infinite, and those of them with a missing value.
     """
     run = _SUM_GROUPS_INTO.pick(seconds_to_pack(packing, len(places)))
-    return run(packing, space, places, bases, table, spacing)  # type: ignore[no-any-return]
+    return run(packing, space, places, scalings, table, spacing)  # type: ignore[no-any-return]
 
 
 def add_summaries(table: Array, more: Array, places: Array | None = None) -> Array:

@@ -53,7 +53,7 @@ from fitline.kernels.vector import (
 
 # What became of a problem, from best to worst. From NO_VARIATION on there is no fit.
 OK, COLLINEAR, MISSING_LEVEL, NO_BASELINE, NO_VARIATION, TOO_FEW_ROWS, INFINITE = range(7)
-# Added to the outcome where another basis might give another answer.
+# Added to the outcome where another scaling might give another answer.
 IN_DOUBT = 8
 
 # After a row per coefficient and a row per standard error, the results have these. N may be left out.
@@ -80,11 +80,11 @@ class Answers(NamedTuple):
 
 
 class Job(NamedTuple):
-    """What to solve, and where the answers go. The problems have a basis each, or share some."""
+    """What to solve, and where the answers go. The problems have a scaling each, or share some."""
 
     packing: Packing
     rules: Rules
-    bases: Array
+    scalings: Array
     answers: Answers
 
 
@@ -111,11 +111,11 @@ class Solver(NamedTuple):
     of_lines: bool  # whether the problems are plain straight lines, whose details are not wanted
     rules: Rules
     outputs: Outputs
-    bases: Pointer
+    scalings: Pointer
     n_owners: int
     n_slots: int
     queue: Pointer
-    owners: Pointer  # per lane, its column of the bases
+    owners: Pointer  # per lane, its column of the scalings
     n_rows: Pointer  # per lane
     n_added: Pointer  # per lane, how many additions' rounding its sums may hold
     entries: Pointer
@@ -146,7 +146,7 @@ def open_solver(job: Job, space: SolveSpace) -> Solver:
     of_lines = packing.is_line and not outputs.n_details
     return Solver(
         problem=problem, width=packing.width, counted=packing.counted, of_lines=of_lines, rules=job.rules,
-        outputs=outputs, bases=pointer(job.bases), n_owners=job.bases.shape[1], n_slots=n_slots,
+        outputs=outputs, scalings=pointer(job.scalings), n_owners=job.scalings.shape[1], n_slots=n_slots,
         queue=pointer(space.queue), owners=owners, n_rows=at(owners, lanes()), n_added=at(owners, 2 * lanes()),
         entries=entries,
     )  # fmt: skip
@@ -158,8 +158,8 @@ def _high(solver: Solver, entry: int) -> Real:
 
 
 @inlined
-def _of_basis(solver: Solver, field: int) -> Real:
-    return gather(at(solver.bases, field * solver.n_owners), load(solver.owners, 0))
+def _of_scaling(solver: Solver, field: int) -> Real:
+    return gather(at(solver.scalings, field * solver.n_owners), load(solver.owners, 0))
 
 
 @inlined
@@ -180,7 +180,7 @@ def _unpack(solver: Solver, plain: bool) -> None:
         else:
             for i in range(j + 1):
                 _set_sum(solver, i, j, FIRST_PRODUCT + triangle(j) + i)
-        row_of(problem, solve.SLACK)[j] = sqrt(rounding * matrix_row(problem, SUMS, j)[j])
+        row_of(problem, solve.ERROR_BOUND)[j] = sqrt(rounding * matrix_row(problem, SUMS, j)[j])
 
 
 @inlined
@@ -202,7 +202,7 @@ def _take_combinations(solver: Solver) -> None:
     problem = solver.problem
     for j in range(problem.size):
         for k in range(j + 1):
-            weight = _of_basis(solver, 2 * solver.n_slots + triangle(j - 1) + k) if k < j else splat(1.0)
+            weight = _of_scaling(solver, 2 * solver.n_slots + triangle(j - 1) + k) if k < j else splat(1.0)
             matrix_row(problem, COMBINED, j)[k], matrix_row(problem, COMBINED + 1, j)[k] = weight, splat(0.0)
 
 
@@ -219,7 +219,7 @@ def _doubt_columns(solver: Solver, doubt: Real, rank: Real) -> Real:
         # A collinear column must have no part in the later ones.
         for j in range(k + 1, problem.size if problem.refined else 0):
             doubt = select(
-                lost & (_of_basis(solver, 2 * solver.n_slots + triangle(j - 1) + k) != 0.0), 1.0, doubt
+                lost & (_of_scaling(solver, 2 * solver.n_slots + triangle(j - 1) + k) != 0.0), 1.0, doubt
             )
     return doubt
 
@@ -243,7 +243,7 @@ def _write_details(solver: Solver, first: int, count: int) -> None:
     size, details = problem.size, at(solver.outputs.details, first)
     source, pivots = COMBINED if problem.refined else SUMS, row_of(problem, solve.PIVOT)
     for field in range(2 * n_slots):
-        store_first(details, field * stride, _of_basis(solver, field), count)
+        store_first(details, field * stride, _of_scaling(solver, field), count)
     is_full = solver.outputs.n_details > first_measure(n_slots, size)
     for j in range(0 if is_full else size - 1, size):
         for place in range(2 * j):
@@ -339,7 +339,7 @@ def solve_queue(solver: Solver, first: int, count: int) -> None:
     for entry in range(0, 2 * solver.width, CHUNK):
         chunks_to_lanes(at(solver.queue, entry), 2 * solver.width, at(solver.entries, entry * lanes()))
     for slot in range(1, solver.n_slots):
-        problem.shifts[slot] = -_of_basis(solver, slot) * _of_basis(solver, solver.n_slots + slot)
+        problem.shifts[slot] = -_of_scaling(solver, slot) * _of_scaling(solver, solver.n_slots + slot)
     # The queue is free now, and holds which lanes are lines that are proved, and then their results.
     lines = at(solver.queue, lanes())
     proved = _solve_lines(solver, lines) if solver.of_lines else splat(0.0)

@@ -10,7 +10,7 @@ from fitline.kernels import double
 from fitline.kernels import program as layout
 from fitline.kernels.jit import helper, inlined
 from fitline.kernels.products import OF_FLOATS, add_product, error_of_sums, finished_sum, start_of_sum
-from fitline.kernels.tile import Tile, basis_row
+from fitline.kernels.tile import Tile, scaling_row
 from fitline.kernels.vector import (
     FLOAT64,
     Pointer,
@@ -41,7 +41,7 @@ def is_plain_line(tile: Tile) -> bool:
         if (
             fields[layout.KIND] != FLOAT64
             or fields[layout.STRIDE] != 8
-            or basis_row(tile, layout.EXPONENT)[slot]
+            or scaling_row(tile, layout.EXPONENT)[slot]
         ):
             return False
     return True
@@ -63,7 +63,7 @@ def _guess_held(least: float, most: float, guess: float, origin: float) -> bool:
 @inlined
 def _note(tile: Tile, error_bounds: Pointer, slot: int, least: float, most: float, guess: float) -> float:
     """Record a tile's extremes and error, and guess the next one's peak."""
-    so_far_least, so_far_most = basis_row(tile, layout.LEAST), basis_row(tile, layout.MOST)
+    so_far_least, so_far_most = scaling_row(tile, layout.LEAST), scaling_row(tile, layout.MOST)
     so_far_least[slot], so_far_most[slot] = min(so_far_least[slot], least), max(so_far_most[slot], most)
     error_bounds[slot] += error_of_sums(guess, tile.rows)
     return max(HEADROOM * max(most, -least), 0.9 * guess)
@@ -74,7 +74,7 @@ def sum_line(tile: Tile, start: int, n_rows: int, sums: Pointer, error_bounds: P
     """Add whole tiles from `start`, following one that was read as usual. Gives the row where it stopped."""
     rows, low, zero = tile.rows, at(sums, SIZE * SIZE), splat(0.0)
     x_address, y_address = tile.inputs[layout.ADDRESS], tile.inputs[layout.INPUT_FIELDS + layout.ADDRESS]
-    x_origin, y_origin = basis_row(tile, layout.ORIGIN)[X], basis_row(tile, layout.ORIGIN)[Y]
+    x_origin, y_origin = scaling_row(tile, layout.ORIGIN)[X], scaling_row(tile, layout.ORIGIN)[Y]
     x_guess, y_guess = HEADROOM * tile.peak[X], HEADROOM * tile.peak[Y]
     # A 1 that the compiler cannot see through keeps additions on the multipliers, which have less to do.
     one = splat(tile.peak[0])

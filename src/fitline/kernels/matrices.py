@@ -81,7 +81,7 @@ def widened(values: Array) -> Array:
 
 
 def added(a: Array, b: Array) -> Array:
-    """The merge of any sums that share a basis: one summary's, or those of many groups."""
+    """The merge of any sums that share a scaling: one summary's, or those of many groups."""
     result = np.array(a, order="C")
     _ADD_INTO.pick(seconds_to_add(1, a.size / 2))(result.reshape(-1), b.ravel())
     return result

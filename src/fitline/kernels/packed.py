@@ -4,8 +4,8 @@ A summary is `width` high parts and then `width` low parts. Its entries are the 
 rows; the upper triangle of the sums of products; if those are of refined columns, each plain column's sum and
 sum of squares; the total of any counts; and a tally for each level.
 
-A table of bases has a column per problem. Its rows are an origin for slot 0 and each variable, a scale for
-each, and for a refined basis the unit lower triangle that combines the columns, without its diagonal.
+A table of scalings has a column per problem. Its rows are an origin for slot 0 and each variable, a scale for
+each, and for a refined scaling the unit lower triangle that combines the columns, without its diagonal.
 """
 
 from __future__ import annotations
@@ -16,10 +16,10 @@ import numpy as np
 
 from fitline.kernels import double
 from fitline.kernels import program as layout
-from fitline.kernels.basis import exponent_for, origin_for
 from fitline.kernels.combinations import add_exactly, rounded_to_double
 from fitline.kernels.double import Double
 from fitline.kernels.jit import Kernel, helper, inlined
+from fitline.kernels.scaling import exponent_for, origin_for
 from fitline.kernels.tile import (
     Tile,
     high_of,
@@ -53,7 +53,7 @@ from fitline.kernels.vector import (
 )
 
 ROWS_ENTRY, FAINT_ENTRY, FIRST_PRODUCT = range(3)
-# A tile's spare slots. A row is faint if its products may underflow, and its owner is its column of the bases.
+# A tile's spare slots. A row is faint if its products may underflow; its owner is its column of the scalings.
 USED, FAINT, COUNTS, OWNER, FIRST_REFINED = range(5)
 FAINT_EXPONENT = -250
 # How many times `add_loosely` may be used before the sum must be normalised.
@@ -87,7 +87,7 @@ class Workspace(NamedTuple):
 
     inputs: Array
     n_weights: int
-    basis: Array
+    scaling: Array
     tile: Array
     stage: Array
     rows: Array
@@ -123,15 +123,15 @@ def workspace(packing: Packing, inputs: Array, n_weights: int) -> Workspace:
     slots = 1 + n_inputs + code[layout.N_PRODUCTS] + FIRST_REFINED + packing.size
     # Zeros, because the low parts of the constant and of the tallies are never written.
     tile = np.zeros((2 * slots + 1) * SLOT_LENGTH + layout.NOTES_PER_SLOT * slots + CHUNK)
-    basis = np.zeros((layout.BASIS_ROWS, code[layout.N_VARIABLES] + 1))
+    scaling = np.zeros((layout.SCALING_ROWS, code[layout.N_VARIABLES] + 1))
     stage, packed = summaries(MOST_LANES, packing.width), summaries(MOST_LANES, packing.width)
-    return Workspace(inputs, n_weights, basis, tile, stage, packed)
+    return Workspace(inputs, n_weights, scaling, tile, stage, packed)
 
 
 @inlined
 def open_packer(packing: Packing, space: Workspace, n_owners: int) -> Packer:
     spare = FIRST_REFINED + packing.size
-    tile = open_tile(packing.program, space.inputs, space.n_weights, spare, space.basis, space.tile)
+    tile = open_tile(packing.program, space.inputs, space.n_weights, spare, space.scaling, space.tile)
     faint = power_of_two(float(FAINT_EXPONENT // pointer(packing.program)[layout.DEGREE]))
     return Packer(
         tile=tile, pairs=pointer(packing.pairs), width=packing.width, refined=packing.refined,
@@ -190,11 +190,11 @@ def unstage(packer: Packer, target: Pointer, width: int) -> None:
 
 
 @inlined
-def _rebase_slot(packer: Packer, slot: int, bases: Pointer, rows: int, shared: bool) -> None:
+def _rebase_slot(packer: Packer, slot: int, scalings: Pointer, rows: int, shared: bool) -> None:
     tile = packer.tile
     origins, scales = (
-        at(bases, slot * packer.n_owners),
-        at(bases, (tile.n_variables + 1 + slot) * packer.n_owners),
+        at(scalings, slot * packer.n_owners),
+        at(scalings, (tile.n_variables + 1 + slot) * packer.n_owners),
     )
     high, low, new_low = high_of(tile, slot), low_of(tile, slot), room_for_low(tile, slot)
     owners, used, faint = spare_slot(tile, OWNER), spare_slot(tile, USED), spare_slot(tile, FAINT)
@@ -219,8 +219,8 @@ def _rebase_slot(packer: Packer, slot: int, bases: Pointer, rows: int, shared: b
 
 
 @helper
-def form_own_columns(packer: Packer, bases: Pointer, shared: bool, rows: int) -> None:
-    """Turn the rows read into weighted columns, each in its owner's basis or, if `shared`, in the first."""
+def form_own_columns(packer: Packer, scalings: Pointer, shared: bool, rows: int) -> None:
+    """Turn the rows read into weighted columns, each in its owner's scaling or, if `shared`, in the first."""
     tile = packer.tile
     for row in range(0, rows, lanes()):
         store(spare_slot(tile, USED), row, load(high_of(tile, 0), row))
@@ -234,7 +234,7 @@ def form_own_columns(packer: Packer, bases: Pointer, shared: bool, rows: int) ->
     if tile.n_weights:
         take_root_of_weights(tile, rows)
     for slot in range(0 if tile.n_weights else 1, tile.n_variables + 1):
-        _rebase_slot(packer, slot, bases, rows, shared)
+        _rebase_slot(packer, slot, scalings, rows, shared)
     for product in range(tile.n_products):
         left, right = tile.products[2 * product], tile.products[2 * product + 1]
         multiply_slots(tile, 1 + tile.n_variables + product, left, right, rows)
@@ -271,17 +271,17 @@ def next_rows(packer: Packer, owners: Pointer, most: int) -> tuple[int, bool]:
 
 @helper
 def form_rows(
-    packer: Packer, bases: Pointer, shared: bool, start: int, step: int, rows: int
+    packer: Packer, scalings: Pointer, shared: bool, start: int, step: int, rows: int
 ) -> tuple[int, int]:
     """Fill the tile with all that `pack_rows` multiplies. Gives the counts that `read_rows` does."""
     tile = packer.tile
     kept, missing = read_rows(tile, start, step, rows)
     if kept < 0:
         return kept, missing
-    form_own_columns(packer, bases, shared, rows)
+    form_own_columns(packer, scalings, shared, rows)
     for column in range(tile.n_dense if packer.refined else 0):
         first = 2 * (tile.n_variables + 1) + triangle(column - 1)
-        _combine_own_columns(packer, column, at(bases, first * packer.n_owners), rows)
+        _combine_own_columns(packer, column, at(scalings, first * packer.n_owners), rows)
     return kept, missing
 
 
@@ -299,7 +299,7 @@ def pack_rows(packer: Packer, row: int, target: Pointer, width: int) -> None:
     unstage(packer, target, width)
 
 
-def choose_bases_into(bases: Array, least: Array, most: Array, rules: Array, degree: int) -> None:
+def choose_scalings_into(scalings: Array, least: Array, most: Array, rules: Array, degree: int) -> None:
     n_slots, n_owners = least.shape
     for slot in range(n_slots):
         for place in range(slot * n_owners, (slot + 1) * n_owners):
@@ -308,23 +308,23 @@ def choose_bases_into(bases: Array, least: Array, most: Array, rules: Array, deg
             if low <= high:
                 origin = origin_for(low, high, pointer(rules)[slot])
                 exponent = exponent_for(origin, max(high - origin, origin - low), degree if slot else 1)
-            pointer(bases)[place], pointer(bases)[n_slots * n_owners + place] = (
+            pointer(scalings)[place], pointer(scalings)[n_slots * n_owners + place] = (
                 origin,
                 power_of_two(-exponent),
             )
 
 
-_CHOOSE_BASES_INTO = Kernel(choose_bases_into)
+_CHOOSE_BASES_INTO = Kernel(choose_scalings_into)
 
 
-def choose_bases(packing: Packing, least: Array, most: Array) -> Array:
-    """The basis that a single fit would choose, for each column of these extremes of the slots."""
-    code, bases = packing.program, np.empty((2 * len(least), least.shape[1]))
+def choose_scalings(packing: Packing, least: Array, most: Array) -> Array:
+    """The scaling that a single fit would choose, for each column of these extremes of the slots."""
+    code, scalings = packing.program, np.empty((2 * len(least), least.shape[1]))
     rules = np.append(layout.NEVER_SHIFT, code[layout.HEADER :][: code[layout.N_VARIABLES]])
     _CHOOSE_BASES_INTO.pick(5e-6 * least.size)(
-        bases, np.ascontiguousarray(least), np.ascontiguousarray(most), rules, int(code[layout.DEGREE])
+        scalings, np.ascontiguousarray(least), np.ascontiguousarray(most), rules, int(code[layout.DEGREE])
     )
-    return bases
+    return scalings
 
 
 def seconds_to_pack(packing: Packing, n_rows: int, n_tiles: int = 1) -> float:

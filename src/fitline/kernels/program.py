@@ -19,11 +19,11 @@ from fitline.kernels.vector import DTYPES, MOST_LANES, Array
 # How a variable's origin is chosen. A shift that is not exact slows the sums, so it is made only where it pays.
 NEVER_SHIFT, SHIFT_IF_FAR, ALWAYS_SHIFT = range(3)
 
-# The rows of a basis, whose columns are the square root of the weight and then the variables. A variable enters
+# A scaling holds the centring too. Its columns are the root of the weight, then the variables. A variable enters
 # the sums as (value - origin) / 2**exponent. Its shift is -origin / 2**exponent, and LEAST and MOST are the
 # extremes of value - origin over the rows used.
 ORIGIN, EXPONENT, SHIFT, LEAST, MOST = range(5)
-BASIS_ROWS = 5
+SCALING_ROWS = 5
 
 # The columns of an input table, whose rows are the variables, the weights, and then the codes: one for each
 # sparse term, and any more that only mark missing rows. A negative code is a missing row.

@@ -18,7 +18,7 @@ from fitline.kernels.combinations import (
 from fitline.kernels.double import Double
 from fitline.kernels.jit import Kernel, inlined
 from fitline.kernels.program import Program
-from fitline.kernels.tile import Tile, basis_row, form_columns, high_of, open_tile, read_rows
+from fitline.kernels.tile import Tile, form_columns, high_of, open_tile, read_rows, scaling_row
 from fitline.kernels.vector import (
     FLOAT64,
     Array,
@@ -70,7 +70,7 @@ def _is_direct(tile: Tile) -> bool:
         return False
     for index in range(tile.n_variables):
         kind = tile.inputs[index * layout.INPUT_FIELDS + layout.KIND]
-        if kind != FLOAT64 or basis_row(tile, layout.EXPONENT)[index + 1]:
+        if kind != FLOAT64 or scaling_row(tile, layout.EXPONENT)[index + 1]:
             return False
     return True
 
@@ -93,7 +93,7 @@ def _combine_directly(
 
     It goes two vectors at a time, and gives the row where it stopped, at the end or at a value that is not finite.
     """
-    low, origins, zero = at(high, tile.n_dense), basis_row(tile, layout.ORIGIN), splat(0.0)
+    low, origins, zero = at(high, tile.n_dense), scaling_row(tile, layout.ORIGIN), splat(0.0)
     while start + 2 * lanes() <= stop:
         a = b = add_value((zero, zero, zero), (splat(high[0]), splat(low[0])), (splat(1.0), zero), precision)
         for column in range(1, tile.n_dense):
@@ -121,12 +121,12 @@ def project_into(
     combinations: Array,
     settings: Array,
     n_listed: int,
-    basis: Array,
+    scaling: Array,
     out: Array,
     first: int,
     scratch: Array,
 ) -> bool:
-    tile = open_tile(program, inputs, 0, 1, basis, scratch)
+    tile = open_tile(program, inputs, 0, 1, scaling, scratch)
     count, width = combinations.shape[1], combinations.shape[2]
     used, result = high_of(tile, 0), high_of(tile, tile.first_combination)
     direct, start = count == n_listed == 1 and _is_direct(tile), 0
@@ -170,7 +170,7 @@ def project(
     program: Program,
     inputs: Array,
     n_rows: int,
-    basis: Array,
+    scaling: Array,
     combinations: Array,
     settings: Array,
     n_listed: int,
@@ -184,8 +184,8 @@ def project(
     """
     scratch = program.scratch(len(inputs) // layout.INPUT_FIELDS, 1)
     seconds = 5e-8 * (n_rows + 128) * (settings.shape[1] + 1) * (program.n_slots + program.n_sparse)
-    # The kernel notes the rows' extremes in the basis that it is given, so it gets a copy.
+    # The kernel notes the rows' extremes in the scaling that it is given, so it gets a copy.
     finished: bool = _PROJECT_INTO.pick(seconds)(
-        program.code, inputs, n_rows, combinations, settings, n_listed, basis.copy(), out, first, scratch
+        program.code, inputs, n_rows, combinations, settings, n_listed, scaling.copy(), out, first, scratch
     )
     return finished

@@ -73,7 +73,7 @@ def _sum_entry(packed: Pointer, width: int, entry: int, responses: Pointer, rows
 def sum_responses_into(
     packing: Packing,
     space: Workspace,
-    bases: Array,
+    scalings: Array,
     n_rows: int,
     address: int,
     strides: tuple[int, int],
@@ -88,7 +88,7 @@ def sum_responses_into(
     by_row = abs(strides[1]) <= abs(strides[0])
     for start in range(0, n_rows, ROWS_AT_ONCE):
         rows = min(ROWS_AT_ONCE, n_rows - start)
-        form_rows(packer, pointer(bases), True, start, 1, rows)
+        form_rows(packer, pointer(scalings), True, start, 1, rows)
         for row in range(0, rows, lanes()):
             pack_rows(packer, row, at(packed, row * length), width)
         copy_summary(whole, empty, width)
@@ -126,11 +126,11 @@ def sum_responses_into(
 _SUM_RESPONSES_INTO = Kernel(sum_responses_into)
 
 
-def sum_responses(packing: Packing, space: Workspace, basis: Array, responses: Array, table: Array) -> None:
-    """Add each column of the float64 `responses` to its row of `table`. The basis must leave them as they are."""
+def sum_responses(packing: Packing, space: Workspace, scaling: Array, responses: Array, table: Array) -> None:
+    """Add each column of the float64 `responses` to its row of `table`. The scaling must leave them alone."""
     n_rows, count = responses.shape
     scratch = summaries(2 + MOST_LANES + ROWS_AT_ONCE * MOST_LANES // (2 * packing.width) + 1, packing.width)
     seconds = 6e-5 * packing.size * n_rows * (1 + count / MOST_LANES)
     _SUM_RESPONSES_INTO.pick(seconds)(
-        packing, space, basis, n_rows, responses.ctypes.data, responses.strides, table, scratch
+        packing, space, scaling, n_rows, responses.ctypes.data, responses.strides, table, scratch
     )

@@ -48,7 +48,9 @@ EXACT_COMBINING = 2.0**-145
 CARRIED_ROWS = 6
 
 # The first rows of the workspace, each with a value per column. The square matrices follow.
-COEF, STDERR, UNIT_STDERR, PIVOT, NORM, CENTRED, RAW_NORM, NOISE, SLACK, INVERSE, INVERSE_LOW = range(11)
+COEF, STDERR, UNIT_STDERR, PIVOT, NORM, CENTRED, RAW_NORM, NOISE, ERROR_BOUND, INVERSE, INVERSE_LOW = range(
+    11
+)
 COEF_ERROR, VECTOR_ROWS = 11, 12
 # Each matrix is a high part and then a low part. SUMS is overwritten below its diagonal by W, and RAW receives W
 # for the unshifted columns. For sums of columns that were already combined, COMBINED holds those combinations
@@ -142,7 +144,7 @@ def measure(problem: Problem) -> Double:
             column_sum = _entry(problem, SUMS, 0, j)
             mean = double.multiply(column_sum, per_weight)
             squares = double.add(squares, double.loose_product(double.negated(mean), column_sum))
-        bound = row_of(problem, SLACK)[j]
+        bound = row_of(problem, ERROR_BOUND)[j]
         varies = squares[0] > 4.0 * bound * bound
         squares = select(varies, squares[0], zero), select(varies, squares[1], zero)
         row_of(problem, CENTRED)[j] = squares[0]
@@ -203,7 +205,7 @@ def _eliminate(problem: Problem, totals: Totals, n_rows: Real, start: int, stop:
     """Orthogonalise the columns from `start` to `stop`, and decide which of them are collinear."""
     size, zero = problem.size, zero_of(problem.work)
     source = COMBINED if problem.refined else SUMS
-    pivots, bounds, unit = row_of(problem, PIVOT), row_of(problem, SLACK), row_of(problem, UNIT_STDERR)
+    pivots, bounds, unit = row_of(problem, PIVOT), row_of(problem, ERROR_BOUND), row_of(problem, UNIT_STDERR)
     rank, unclear, summing, combining = totals
     for j in range(start, stop):
         bounds[j] = sqrt(bounds[j] * bounds[j] + size * double.ROUNDING * matrix_row(problem, SUMS, j)[j])
@@ -213,7 +215,10 @@ def _eliminate(problem: Problem, totals: Totals, n_rows: Real, start: int, stop:
         if j == size - 1:
             break
         pivot = _entry(problem, SUMS, j, j)
-        sum_error, reach = _weighted_size(problem, SUMS, j, SLACK), _weighted_size(problem, source, j, NORM)
+        sum_error, reach = (
+            _weighted_size(problem, SUMS, j, ERROR_BOUND),
+            _weighted_size(problem, source, j, NORM),
+        )
         least = larger(4.0 * _weighted_size(problem, source, j, NOISE), NOTHING * reach)
         least = larger(least * least, COLLINEAR * COLLINEAR * row_of(problem, CENTRED)[j])
         doubt = sum_error * sum_error
@@ -236,7 +241,7 @@ def _eliminate(problem: Problem, totals: Totals, n_rows: Real, start: int, stop:
 def _conclude(problem: Problem, totals: Totals, squares: Double, n_rows: Real, n: Real) -> Outcome:
     last, zero, pivots = problem.size - 1, zero_of(problem.work), row_of(problem, PIVOT)
     rank, unclear, summing, combining = totals
-    sum_error = _weighted_size(problem, SUMS, last, SLACK)
+    sum_error = _weighted_size(problem, SUMS, last, ERROR_BOUND)
     reach = _weighted_size(problem, COMBINED if problem.refined else SUMS, last, NORM)
     sse = _entry(problem, SUMS, last, last)
     residual = sqrt(larger(sse[0], zero))
@@ -304,7 +309,7 @@ def _report(problem: Problem, df: Real, coef_error: Real, residual_error: Real) 
 @helper
 def _select_columns(problem: Problem, sums: Pointer, bounds: Pointer, width: int, columns: Pointer) -> None:
     for i in range(problem.size):
-        row_of(problem, SLACK)[i] = bounds[columns[i]]
+        row_of(problem, ERROR_BOUND)[i] = bounds[columns[i]]
         for part in range(2):
             row, source = matrix_row(problem, SUMS + part, i), at(sums, (part * width + columns[i]) * width)
             for j in range(i, problem.size):
@@ -316,7 +321,7 @@ def solve_into(
     work: Array,
     sums: Array,
     error_bounds: Array,
-    basis: Array,
+    scaling: Array,
     places: Array,
     steps: Array,
     rounding: Array,
@@ -336,7 +341,7 @@ def solve_into(
         refined=places.shape[0] > 1,
         steps=pointer(steps),
         n_steps=steps.shape[0],
-        shifts=at(pointer(basis), layout.SHIFT * basis.shape[1]),
+        shifts=at(pointer(scaling), layout.SHIFT * scaling.shape[1]),
         rounding=pointer(rounding),
         forming=forming,
     )
@@ -359,7 +364,7 @@ _SOLVE_INTO = Kernel(solve_into)
 def solve(
     sums: Array,
     error_bounds: Array,
-    basis: Array,
+    scaling: Array,
     columns: Columns,
     *,
     n_rows: float,
@@ -383,7 +388,7 @@ def solve(
     start, count = 0, 1 + MOST_PRODUCTS // (size * size)
     while start < size:
         outcome = run(
-            work, sums, error_bounds, basis, places, steps, rounding, intercept, n_rows, n, forming, start, count
+            work, sums, error_bounds, scaling, places, steps, rounding, intercept, n_rows, n, forming, start, count
         )  # fmt: skip
         start += count
     return work, outcome

@@ -6,12 +6,12 @@ import numpy as np
 
 from fitline.kernels import double
 from fitline.kernels import program as layout
-from fitline.kernels.basis import choose_basis, scales_held, set_exponents
 from fitline.kernels.combinations import form_residualised
 from fitline.kernels.jit import Kernel, helper
 from fitline.kernels.line_sums import is_plain_line, sum_line
 from fitline.kernels.products import EXACT, ROUGH, Sums, error_of_sums, slot_of_column, sum_dense
 from fitline.kernels.program import Program
+from fitline.kernels.scaling import choose_scaling, scales_held, set_exponents
 from fitline.kernels.sparse_products import sum_sparse
 from fitline.kernels.tile import (
     Tile,
@@ -82,14 +82,14 @@ def sum_into(
     n_weights: int,
     n_rows: int,
     combinations: Array,
-    own_basis: bool,
+    own_scaling: bool,
     effort: int,
-    basis: Array,
+    scaling: Array,
     sums: Array,
     error_bounds: Array,
     scratch: Array,
 ) -> tuple[int, int]:
-    tile = open_tile(program, inputs, n_weights, combinations.shape[1], basis, scratch)
+    tile = open_tile(program, inputs, n_weights, combinations.shape[1], scaling, scratch)
     degree, size, high, bound = (
         pointer(program)[layout.DEGREE],
         error_bounds.size,
@@ -97,10 +97,10 @@ def sum_into(
         pointer(error_bounds),
     )
     matrix = Sums(high, at(high, size * size), size)
-    if own_basis:
-        choose_basis(tile, n_rows, degree)
+    if own_scaling:
+        choose_scaling(tile, n_rows, degree)
     kept, missing = _sum_all_rows(tile, n_rows, pointer(combinations), effort, matrix, bound)
-    if own_basis and kept > 0 and not scales_held(tile, degree):
+    if own_scaling and kept > 0 and not scales_held(tile, degree):
         set_exponents(tile, degree)
         _sum_all_rows(tile, n_rows, pointer(combinations), effort, matrix, bound)
     additions = 4.0 + 0.25 * (kept if tile.n_sparse else n_rows // tile.rows)
@@ -127,20 +127,20 @@ def sum_products(
     inputs: Array,
     n_weights: int,
     n_rows: int,
-    basis: Array | None = None,
+    scaling: Array | None = None,
     combinations: Array = NO_COMBINATIONS,
     effort: int = EXACT,
 ) -> tuple[Array, Array, Array, int, int]:
     """Sum the weighted products of the `combinations` of design columns, and then of the columns themselves.
 
     Gives the sums (high and low matrices); an error bound per column, of which the product of two bounds the error
-    of their sum; the basis, chosen here unless given; the rows used, or -1 if a value is infinite; and the rows
+    of their sum; the scaling, chosen here unless given; the rows used, or -1 if a value is infinite; and the rows
     with a missing value.
     """
     n_combinations = combinations.shape[1]
     size = program.n_columns + n_combinations
     sums, error_bounds = np.empty((2, size, size)), np.empty(size)
-    chosen = np.empty((layout.BASIS_ROWS, program.n_variables + 1)) if basis is None else basis.copy()
+    chosen = np.empty((layout.SCALING_ROWS, program.n_variables + 1)) if scaling is None else scaling.copy()
     scratch = program.scratch(len(inputs) // layout.INPUT_FIELDS, n_combinations)
     run = _SUM_INTO.compiled or _SUM_INTO.pick(_seconds_to_sum(program, n_rows, n_combinations))
     kept, missing = run(
@@ -149,7 +149,7 @@ def sum_products(
         n_weights,
         n_rows,
         combinations,
-        basis is None,
+        scaling is None,
         effort,
         chosen,
         sums,

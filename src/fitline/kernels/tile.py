@@ -45,7 +45,7 @@ class Tile(NamedTuple):
     products: Pointer  # per product, its two slots
     dense: Pointer  # per dense column, its slot
     sparse: Pointer  # per sparse term, its slot and first column
-    basis: Pointer  # each variable's centring and scaling
+    scaling: Pointer  # each variable's centring and scaling
     values: Pointer  # a column of zeros, then each slot's high parts, then each slot's low parts
     peak: Pointer  # per slot, the largest magnitude
     inexact: Pointer  # per slot, whether the low parts are in use
@@ -74,7 +74,7 @@ class _Column(NamedTuple):
 
 @inlined
 def open_tile(
-    program: Array, inputs: Array, n_weights: int, n_combinations: int, basis: Array, scratch: Array
+    program: Array, inputs: Array, n_weights: int, n_combinations: int, scaling: Array, scratch: Array
 ) -> Tile:
     code = pointer(program)
     n_variables, n_products, rows = code[layout.N_VARIABLES], code[layout.N_PRODUCTS], layout.TILE_ROWS
@@ -94,7 +94,7 @@ def open_tile(
         products=products,
         dense=dense,
         sparse=at(dense, code[layout.N_DENSE]),
-        basis=pointer(basis),
+        scaling=pointer(scaling),
         values=values,
         peak=peak,
         inexact=at(peak, n_slots),
@@ -113,8 +113,8 @@ def open_tile(
 
 
 @inlined
-def basis_row(tile: Tile, row: int) -> Pointer:
-    return at(tile.basis, row * (tile.n_variables + 1))
+def scaling_row(tile: Tile, row: int) -> Pointer:
+    return at(tile.scaling, row * (tile.n_variables + 1))
 
 
 @inlined
@@ -253,7 +253,7 @@ def read_rows(tile: Tile, start: int, step: int, rows: int) -> tuple[int, int]:
     if last < rows:
         store(used, last, select(lane_numbers() < float(rows - last), 1.0, 0.0))
     tile.peak[0], tile.inexact[0] = 1.0, 0.0
-    origins = basis_row(tile, layout.ORIGIN)
+    origins = scaling_row(tile, layout.ORIGIN)
     n_inputs = tile.n_variables + tile.n_slots - tile.first_weight
     first_code = tile.first_weight + tile.n_weights
     complete = rows
@@ -296,10 +296,10 @@ def multiply_slots(tile: Tile, target: int, left: int, right: int, rows: int) ->
 
 @helper
 def scale_slot(tile: Tile, slot: int, rows: int) -> None:
-    """Note the extremes of a column of the basis, and bring it to its power of two."""
-    least, most = basis_row(tile, layout.LEAST), basis_row(tile, layout.MOST)
+    """Note the extremes of a column of the scaling, and bring it to its power of two."""
+    least, most = scaling_row(tile, layout.LEAST), scaling_row(tile, layout.MOST)
     least[slot], most[slot] = min(least[slot], tile.least[slot]), max(most[slot], tile.most[slot])
-    exponent = basis_row(tile, layout.EXPONENT)[slot]
+    exponent = scaling_row(tile, layout.EXPONENT)[slot]
     if exponent != 0.0:
         scale = power_of_two(-exponent)
         high, low = high_of(tile, slot), low_of(tile, slot)

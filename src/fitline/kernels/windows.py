@@ -71,7 +71,7 @@ class Blocks(NamedTuple):
 
 class Scan(NamedTuple):
     packer: Packer
-    basis: Pointer
+    scaling: Pointer
     epochs: Pointer
     decays: bool
     split: int
@@ -128,7 +128,7 @@ def _scan(
         index += step
     while index != last + step:
         rows = min(packer.tile.rows, step * (edges[last] - cursor))
-        form_rows(packer, scan.basis, True, cursor if step > 0 else cursor - 1, step, rows)
+        form_rows(packer, scan.scaling, True, cursor if step > 0 else cursor - 1, step, rows)
         for row in range(0, rows, lanes()):
             taken = min(lanes(), rows - row)
             pack_rows(packer, row, packer.rows, width)
@@ -154,8 +154,13 @@ def _sum_to_edges(
 def fit_windows_into(
     job: Job, blocks: Blocks, block: int, begin: int, end: int, memory: tuple[Workspace, SolveSpace, Array]
 ) -> None:
-    packing, bases, (windows, leaders), (space, solving, scratch) = job.packing, job.bases, blocks, memory
-    packer, solver = open_packer(packing, space, bases.shape[1]), open_solver(job, solving)
+    packing, scalings, (windows, leaders), (space, solving, scratch) = (
+        job.packing,
+        job.scalings,
+        blocks,
+        memory,
+    )
+    packer, solver = open_packer(packing, space, scalings.shape[1]), open_solver(job, solving)
     starts, stops, epochs = pointer(windows.starts), pointer(windows.stops), pointer(windows.epochs)
     width, length, most = packing.width, 2 * packing.width, WINDOWS_AT_ONCE
     empty = pointer(scratch)
@@ -165,7 +170,7 @@ def fit_windows_into(
     while begin < end:
         stop = min(pointer(leaders)[block + 1], end)
         split = stops[pointer(leaders)[block]]
-        scan = Scan(packer, at(pointer(bases), block), epochs, windows.epochs.size > 0, split)
+        scan = Scan(packer, at(pointer(scalings), block), epochs, windows.epochs.size > 0, split)
         copy_summary(ahead, empty, width)
         copy_summary(behind, empty, width)
         # The windows are taken a run at a time. Going back through the runs leaves a checkpoint for each, from
@@ -245,7 +250,7 @@ def in_blocks(windows: Windows, most_epochs: float = math.inf) -> Blocks:
 
 
 def fit_windows(job: Job, space: Workspace, blocks: Blocks, begin: int, end: int) -> None:
-    """Fit some of the windows, each in its block's basis. The rows must be complete and finite."""
+    """Fit some of the windows, each scaled as its block is. The rows must be complete and finite."""
     if begin == end:
         return
     (windows, leaders), packing, most = blocks, job.packing, WINDOWS_AT_ONCE

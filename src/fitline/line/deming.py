@@ -11,8 +11,8 @@ import numpy as np
 
 from fitline.errors import FitlineError
 from fitline.estimators.distributions import critical_t
-from fitline.estimators.figures import finite
 from fitline.estimators.linear import LinearResult
+from fitline.estimators.summary_figures import finite
 from fitline.kernels.vector import Array
 from fitline.line.straight import figures_of
 from fitline.moments import projection

@@ -8,9 +8,9 @@ from fractions import Fraction
 
 from fitline.errors import FitlineError
 from fitline.estimators import least_squares
-from fitline.estimators.figures import finite
 from fitline.estimators.linear import LinearResult
 from fitline.estimators.result import Result
+from fitline.estimators.summary_figures import finite
 from fitline.inference.robust import Sandwich
 from fitline.moments.design import Design
 from fitline.moments.fitted_rows import FittedRows

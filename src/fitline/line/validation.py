@@ -36,7 +36,7 @@ def _least_squares(result: Result, what: str) -> NormalInfluence:
 
 def lack_of_fit(result: Result, fitted: FittedRows) -> HypothesisTest:
     """The misfit of the replicates' means, against the scatter about them (Draper and Smith 1998, section 2.1)."""
-    rank = _least_squares(result, "A test of lack of fit").rank
+    rank = round(_least_squares(result, "A test of lack of fit").rank)
 
     def summarise(rows: Rows) -> Array:
         weights = rows.counted(rows.weighted(np.ones(rows.n_rows)))

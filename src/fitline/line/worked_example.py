@@ -50,7 +50,7 @@ class WorkedPoint(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Working:
+class WorkedExample:
     fit: LinearResult
     names: list[str]  # of the terms that have a coefficient
     coef: list[Fraction]
@@ -62,7 +62,7 @@ class Working:
     exact_coef: bool = False
 
 
-def work(fit: LinearResult, fitted: FittedRows | None, at: Source | None, exact: bool) -> Working:
+def work(fit: LinearResult, fitted: FittedRows | None, at: Source | None, exact: bool) -> WorkedExample:
     if fit.ridge:
         raise FitlineError("The worked steps derive plain least squares, but this fit has a ridge penalty.")
     kept = np.flatnonzero(fit.solution.kept).tolist()
@@ -75,7 +75,7 @@ def work(fit: LinearResult, fitted: FittedRows | None, at: Source | None, exact:
     names, coef = [fit.names[j] for j in kept], list(map(Fraction, fit.coef[kept].tolist()))
     points = worked_points(fit, at)
     if len(kept) > MOST_TERMS:
-        return Working(fit, names, coef, exact_sse(fit), [], [], points)
+        return WorkedExample(fit, names, coef, exact_sse(fit), [], [], points)
     if len(kept) == len(fit.coef):
         coef = [
             precise if rounded else rounded
@@ -92,7 +92,7 @@ def work(fit: LinearResult, fitted: FittedRows | None, at: Source | None, exact:
             head[:, : WHOLE_TABLE if fit.solution.moments.tally.n_rows <= WHOLE_TABLE else HEAD]
         )
     )
-    example = Working(fit, names, coef, exact_sse(fit), sums, rows, points)
+    example = WorkedExample(fit, names, coef, exact_sse(fit), sums, rows, points)
     return _in_fractions(example, None if head is None else columns.decimals(head)) if exact else example
 
 
@@ -184,7 +184,7 @@ def _interval(ends: list[float]) -> tuple[float, float] | None:
     return (ends[0], ends[1]) if ends and np.isfinite(ends).all() else None
 
 
-def _in_fractions(example: Working, decimals: list[int] | None) -> Working:
+def _in_fractions(example: WorkedExample, decimals: list[int] | None) -> WorkedExample:
     """Sums of short decimals are short decimals, which rounding the engine's sums gives back exactly."""
     size = range(len(example.sums))
     sums = [[_exact_sum(example.sums, i, j, decimals) for j in size] for i in size]
@@ -202,7 +202,7 @@ def _in_fractions(example: Working, decimals: list[int] | None) -> Working:
     ]
     points = [point._replace(fitted=_dot(point.columns, coef)) for point in example.points]
     sse = sums[-1][-1] - _dot(sums[-1][:-1], coef)
-    return Working(
+    return WorkedExample(
         example.fit, example.names, coef, sse, sums, rows, points, exact_sums=True, exact_coef=True
     )
 

@@ -139,7 +139,7 @@ class Model:
 
     @property
     def n_slots(self) -> int:
-        """The rows of origins, and of scales, in a table of bases."""
+        """The rows of origins, and of scales, in a table of scalings."""
         return self.response + 2 + len(self._indicators)
 
     @property
@@ -160,16 +160,16 @@ class Model:
         indicators = [Numbers(rows.codes[factor] == place) for factor, place in self._indicators]
         return Inputs(rows.variables + indicators, rows.multipliers, rows.codes, rows.n_rows)
 
-    def plain_bases(self, count: int) -> Array:
+    def plain_scalings(self, count: int) -> Array:
         """Bases that neither shift nor scale."""
         return np.repeat([[0.0], [1.0]], self.n_slots, axis=0).repeat(count, axis=1)
 
-    def is_scaled(self, bases: Array) -> bool:
-        return bool((bases[self.n_slots : 2 * self.n_slots] != 1).any())
+    def is_scaled(self, scalings: Array) -> bool:
+        return bool((scalings[self.n_slots : 2 * self.n_slots] != 1).any())
 
-    def exponents(self, bases: Array) -> Array:
-        """The power of two that each basis divides the root of the weight by, and then each column."""
-        of_slots = 1 - np.frexp(bases[self.n_slots : 2 * self.n_slots])[1]
+    def exponents(self, scalings: Array) -> Array:
+        """The power of two that each scaling divides the root of the weight by, and then each column."""
+        of_slots = 1 - np.frexp(scalings[self.n_slots : 2 * self.n_slots])[1]
         powers = np.zeros((len(self._columns) + 1, self.n_slots), np.int32)
         powers[0, 0] = 1
         for row, column in enumerate(self._columns, 1):
@@ -191,8 +191,8 @@ class Model:
     def refined(self) -> Packing:
         return self._packing(refined=True)
 
-    def packing(self, bases: Array) -> Packing:
-        return self.refined if len(bases) > 2 * self.n_slots else self.plain
+    def packing(self, scalings: Array) -> Packing:
+        return self.refined if len(scalings) > 2 * self.n_slots else self.plain
 
     @property
     def _layout(self) -> Layout:

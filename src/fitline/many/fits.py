@@ -100,10 +100,10 @@ class Fits:
     def doubt(self, places: Array) -> None:
         self.answers.outcomes[places[self.answers.outcomes[places] < kernel.NO_VARIATION]] |= IN_DOUBT
 
-    def finish(self, bases: Array, owners: Callable[[], Array] | None = None) -> None:
+    def finish(self, scalings: Array, owners: Callable[[], Array] | None = None) -> None:
         """Choose the collinear columns to leave out, if the details allow, and bring the values to the user's units.
 
-        `owners` gives each fit's basis, unless they have one each or share a single one.
+        `owners` gives each fit's scaling, unless they have one each or share a single one.
         """
         if self.model.levels and len(self.answers.details) > first_measure(
             self.model.n_slots, self.model.n_terms + 1
@@ -112,9 +112,9 @@ class Fits:
                 some = self.take(places)
                 leave_out(self.model.selection, some.measures, some.coef, some.stderr, some.sigma)
                 self.replace(places, some)
-        if not self.model.is_scaled(bases):
+        if not self.model.is_scaled(scalings):
             return
-        exponents = self.model.exponents(bases)[:, owners() if owners else slice(None)]
+        exponents = self.model.exponents(scalings)[:, owners() if owners else slice(None)]
         with np.errstate(over="ignore"):
             for part in (self.coef, self.stderr):
                 np.ldexp(part, exponents[-1] - exponents[1:-1], out=part)
@@ -133,8 +133,8 @@ class Fits:
         self.answers.values[: 2 * self.model.n_terms + kernel.N, places] = np.nan
         self.answers.outcomes[places] = kernel.INFINITE
 
-    def refined_bases(self) -> Array:
-        """These fits' bases, with the multipliers that residualise their columns.
+    def refined_scalings(self) -> Array:
+        """These fits' scalings, with the multipliers that residualise their columns.
 
         Rounded to float64, an exact relation's multipliers are often exact, and its residual then zero.
         """
@@ -195,13 +195,13 @@ def solve_on_threads(
     fold_range(count, solve, lambda *_: None, fewest=fewest, most=most)
 
 
-def solved(model: Model, table: Array, bases: Array, detail: Detail, *, borrowed: bool = False) -> Fits:
-    """The fits of a table of summaries, which have a basis each or share a single one."""
+def solved(model: Model, table: Array, scalings: Array, detail: Detail, *, borrowed: bool = False) -> Fits:
+    """The fits of a table of summaries, which have a scaling each or share a single one."""
     fits = Fits.room_for(model, len(table), detail)
-    job = Job(model.packing(bases), model.rules(borrowed=borrowed), bases, fits.answers)
+    job = Job(model.packing(scalings), model.rules(borrowed=borrowed), scalings, fits.answers)
     solve_on_threads(model, len(table), lambda start, stop: kernel.solve_table(job, table, start, stop))
-    fits.finish(bases)
+    fits.finish(scalings)
     for places in fits.collinear() if model.levels and detail is not Detail.ALL else ():
-        own = bases if bases.shape[1] == 1 else bases.take(places, axis=1)
+        own = scalings if scalings.shape[1] == 1 else scalings.take(places, axis=1)
         fits.replace(places, solved(model, table[places], own, Detail.ALL, borrowed=borrowed))
     return fits

@@ -96,7 +96,7 @@ def fit_each_group(
     keys, table = summary.sums.gathered()
     if not model.levels:
         model = Model.numeric(design, summary.roundoff)
-    fits = solved(model, writable(table), shared.basis, detail, borrowed=source.rereadable)
+    fits = solved(model, writable(table), shared.scaling, detail, borrowed=source.rereadable)
     groups = Groups(model, reading, names, keys, summary.orders)
     if source.rereadable:
         refine(fits, groups)
@@ -115,7 +115,12 @@ def _summarise(recipe: Recipe, names: list[str], shared: SharedBasis, batch: Bat
         for start in range(begin, end, PIECE_ROWS):
             stop = min(start + PIECE_ROWS, end)
             _add_rows(
-                model, recipe.rows(batch.slice(start, stop)), codes[start:stop], shared.basis, table, spacing
+                model,
+                recipe.rows(batch.slice(start, stop)),
+                codes[start:stop],
+                shared.scaling,
+                table,
+                spacing,
             )
         return reduce(add_summaries, np.split(table, COPIES)) if spacing else table
 
@@ -133,13 +138,13 @@ def _summarise(recipe: Recipe, names: list[str], shared: SharedBasis, batch: Bat
     return Summary(KeyedSums(((keys, table),), added_up, united), roundoff, declared_orders(batch, names))
 
 
-def _add_rows(model: Model, rows: Rows, codes: Array, basis: Array, table: Array, spacing: int) -> None:
+def _add_rows(model: Model, rows: Rows, codes: Array, scaling: Array, table: Array, spacing: int) -> None:
     inputs = model.inputs(rows)
-    done, n_missing = sum_groups(model.plain, inputs.workspace(model.plain), codes, basis, table, spacing)
+    done, n_missing = sum_groups(model.plain, inputs.workspace(model.plain), codes, scaling, table, spacing)
     if done < rows.n_rows:
         finite, spoiled = without_infinities(rows)
         inputs = model.inputs(finite).take(slice(done, None))
-        n_missing += sum_groups(model.plain, inputs.workspace(model.plain), codes[done:], basis, table)[1]
+        n_missing += sum_groups(model.plain, inputs.workspace(model.plain), codes[done:], scaling, table)[1]
         # A tally that is not a number stays so through every merge.
         table[codes[spoiled], FAINT_ENTRY] = np.nan
     if n_missing and model.design.missing == "raise":

@@ -15,8 +15,8 @@ from fitline.kernels.vector import Array
 from fitline.moments.keys import numbered
 from fitline.moments.levels import Levels
 from fitline.sources import Batch, Labels, Numbers, Role, Source, with_columns
+from fitline.sources.frames import Table, length_of
 from fitline.sources.memory.columns import is_instance, store
-from fitline.sources.memory.frames import Table, length_of
 from fitline.sources.memory.labels import encode_cells
 from fitline.sources.partitioned import is_dask
 

@@ -1,4 +1,4 @@
-"""What groups and responses share in reading rows: the first pass's model and basis, and later passes' pieces."""
+"""What groups and responses share in reading: the first pass's model and scaling, and later passes' pieces."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fitline.kernels.packed import choose_bases
+from fitline.kernels.packed import choose_scalings
 from fitline.kernels.vector import Array
 from fitline.many.batched import Inputs, Model, without_infinities
 from fitline.moments.design import Design
@@ -39,15 +39,15 @@ def _finite_moments(rows: Rows) -> Moments:
 
 @dataclass
 class SharedBasis:
-    """The basis of a first pass: that of the first usable rows, if the batches will be read here, in turn."""
+    """The scaling of a first pass: that of the first usable rows, if the batches will be read here, in turn."""
 
     model: Model
-    basis: Array
+    scaling: Array
     open: bool
 
     @staticmethod
     def of(model: Model, source: Source) -> SharedBasis:
-        return SharedBasis(model, model.plain_bases(1), source.in_memory or not source.rereadable)
+        return SharedBasis(model, model.plain_scalings(1), source.in_memory or not source.rereadable)
 
     def suggest(self, inputs: Inputs) -> None:
         if self.open:
@@ -55,7 +55,7 @@ class SharedBasis:
             values = values[:, np.isfinite(values).all(axis=0)]
             if values.size:
                 least, most = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
-                self.basis = choose_bases(self.model.plain, least, most)
+                self.scaling = choose_scalings(self.model.plain, least, most)
             self.open = not values.size and not inputs.used().any()
 
 

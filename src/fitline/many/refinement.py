@@ -1,4 +1,4 @@
-"""Iterative refinement: the fits whose digits are in doubt are made again, each in a basis of its own."""
+"""Iterative refinement: the fits whose digits are in doubt are made again, each in a scaling of its own."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from fitline.estimators.least_squares import MOST_REFINEMENTS
 from fitline.kernels.groups import added_up, sum_groups
 from fitline.kernels.keyed import KeyedSums, Parts
-from fitline.kernels.packed import choose_bases, summaries, writable
+from fitline.kernels.packed import choose_scalings, summaries, writable
 from fitline.kernels.vector import Array
 from fitline.many.batched import Model
 from fitline.many.fits import Detail, Fits, solved
@@ -19,16 +19,16 @@ from fitline.moments.keys import distinct_values
 from fitline.moments.summary import data_changed
 
 
-def refined(attempt: Callable[[Array, Array], Fits], bases: Array) -> Fits:
-    """Fit in each basis, and then refit the residualised columns of those that leave doubt.
+def refined(attempt: Callable[[Array, Array], Fits], scalings: Array) -> Fits:
+    """Fit in each scaling, and then refit the residualised columns of those that leave doubt.
 
-    `attempt` is given the places of some of the fits, and their bases. It must keep all the details.
+    `attempt` is given the places of some of the fits, and their scalings. It must keep all the details.
     """
-    fits = attempt(np.arange(bases.shape[1]), bases)
+    fits = attempt(np.arange(scalings.shape[1]), scalings)
     for _ in range(MOST_REFINEMENTS):
         if not len(places := fits.in_doubt()):
             break
-        fits.replace(places, attempt(places, np.ascontiguousarray(fits.refined_bases()[:, places])))
+        fits.replace(places, attempt(places, np.ascontiguousarray(fits.refined_scalings()[:, places])))
     return fits
 
 
@@ -44,19 +44,19 @@ def refine(fits: Fits, rows: Rereading) -> None:
             raise data_changed()
         return writable(table)
 
-    def attempt(places: Array, bases: Array) -> Fits:
-        return solved(model, table_of(places, partial(_sums, model, bases)), bases, Detail.ALL)
+    def attempt(places: Array, scalings: Array) -> Fits:
+        return solved(model, table_of(places, partial(_sums, model, scalings)), scalings, Detail.ALL)
 
     most, negated_least = np.split(table_of(np.arange(len(chosen)), _extremes).T, 2)
-    better = refined(attempt, choose_bases(model.plain, -negated_least, most))
+    better = refined(attempt, choose_scalings(model.plain, -negated_least, most))
     if (better.n != fits.n[chosen]).any():
         raise data_changed()
     fits.replace(chosen, better)
 
 
-def _sums(model: Model, bases: Array, piece: Piece) -> KeyedSums:
-    packing, (owners, codes) = model.packing(bases), distinct_values(piece.owners, threaded=False)
-    table, own = summaries(len(owners), packing.width), np.ascontiguousarray(bases[:, owners])
+def _sums(model: Model, scalings: Array, piece: Piece) -> KeyedSums:
+    packing, (owners, codes) = model.packing(scalings), distinct_values(piece.owners, threaded=False)
+    table, own = summaries(len(owners), packing.width), np.ascontiguousarray(scalings[:, owners])
     sum_groups(packing, piece.inputs.workspace(packing), codes, own, table)
     return KeyedSums(((owners, table),), added_up)
 

@@ -165,9 +165,9 @@ def fit_each_response(
 
 
 def _leaving_response(shared: SharedBasis) -> Array:
-    basis, slot = shared.basis.copy(), shared.model.response + 1
-    basis[slot], basis[shared.model.n_slots + slot] = 0.0, 1.0
-    return basis
+    scaling, slot = shared.scaling.copy(), shared.model.response + 1
+    scaling[slot], scaling[shared.model.n_slots + slot] = 0.0, 1.0
+    return scaling
 
 
 def _summarise(
@@ -177,11 +177,11 @@ def _summarise(
     summarise(rows)  # A bad value in the design would spoil every fit, so it is refused.
     inputs, packing = model.inputs(rows), model.plain
     shared.suggest(inputs)
-    table, basis = summaries(count, packing.width), _leaving_response(shared)
+    table, scaling = summaries(count, packing.width), _leaving_response(shared)
 
     def sum_piece(start: int, stop: int) -> None:
         values, own = responses.floats(start, stop), table[start:stop]
-        sum_responses(packing, inputs.workspace(packing), basis, values, own)
+        sum_responses(packing, inputs.workspace(packing), scaling, values, own)
         odd = np.flatnonzero(~np.isfinite(own).all(axis=1))
         own[odd[np.isinf(values[:, odd]).any(axis=0)], FAINT_ENTRY] = np.nan
         if model.design.missing == "raise" and (gaps := np.isnan(values)).any():

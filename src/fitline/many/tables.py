@@ -13,8 +13,8 @@ from fitline.errors import FitlineError
 from fitline.kernels.vector import Array
 from fitline.moments.reading import CACHED_ROWS
 from fitline.sources import Source
+from fitline.sources.frames import as_frame
 from fitline.sources.memory.columns import is_instance
-from fitline.sources.memory.frames import as_frame
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -173,10 +173,14 @@ def _date_code(times: Array) -> str | None:
     for example, fields in _DATE_CODES.items():
         year = 10 ** (len(example) - 4)
         if 1800 * year <= least and most < 2200 * year and (times == np.floor(times)).all():
-            rest, is_valid, bases = times.astype(np.int64), True, [10 ** len(str(high)) for _, high in fields]
-            for (low, high), base in zip(fields[::-1], bases[::-1], strict=True):
+            rest, is_valid, scalings = (
+                times.astype(np.int64),
+                True,
+                [10 ** len(str(high)) for _, high in fields],
+            )
+            for (low, high), base in zip(fields[::-1], scalings[::-1], strict=True):
                 rest, field = np.divmod(rest, base)
                 is_valid &= low <= field.min() and field.max() <= high
-            if is_valid and least // bases[-1] != most // bases[-1]:
+            if is_valid and least // scalings[-1] != most // scalings[-1]:
                 return example
     return None

@@ -10,7 +10,7 @@ import numpy as np
 from fitline.kernels import program
 from fitline.kernels.lane_line import Sliding, slide_lines
 from fitline.kernels.lane_solve import IN_DOUBT, OK, Job
-from fitline.kernels.packed import choose_bases
+from fitline.kernels.packed import choose_scalings
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
 from fitline.kernels.windows import Blocks, Windows, fit_windows, in_blocks
@@ -23,8 +23,8 @@ from fitline.moments.rows import as_floats
 MOST_ROUNDS = 12
 # Sliding lines keep sums for every row of several blocks at once, which must fit in the cache and fill the lanes.
 LONGEST_SLIDING, FEWEST_BLOCKS = 2048, 8
-# Where weights decay, a refined basis suits the windows of only this many half-lives.
-EPOCHS_PER_BASIS = 64.0
+# Where weights decay, a refined scaling suits the windows of only this many half-lives.
+EPOCHS_PER_SCALING = 64.0
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class WindowFitter:
 
     def fit(self, windows: Windows, detail: Detail) -> Fits:
         blocks = in_blocks(windows)
-        bases = self._at_last_rows(windows.take(blocks.leaders[:-1]))
-        fits = self._run(blocks, bases, detail, borrowed=len(windows.epochs) > 0)
+        scalings = self._at_last_rows(windows.take(blocks.leaders[:-1]))
+        fits = self._run(blocks, scalings, detail, borrowed=len(windows.epochs) > 0)
         doubted = fits.in_doubt()
         for _ in range(MOST_ROUNDS):
             if not len(doubted):
@@ -69,15 +69,15 @@ class WindowFitter:
 
     def _refine(self, windows: Windows, doubted: Array, fits: Fits, detail: Detail) -> Array:
         """Refine each block of these windows for its first, which holds no later row. Gives those left in doubt."""
-        blocks = in_blocks(windows.take(doubted), EPOCHS_PER_BASIS)
+        blocks = in_blocks(windows.take(doubted), EPOCHS_PER_SCALING)
         leaders = blocks.leaders[:-1]
         first = blocks.windows.take(leaders)
 
-        def attempt(places: Array, bases: Array) -> Fits:
-            return self._run(Blocks(first.take(places), np.arange(len(places) + 1)), bases, Detail.ALL)
+        def attempt(places: Array, scalings: Array) -> Fits:
+            return self._run(Blocks(first.take(places), np.arange(len(places) + 1)), scalings, Detail.ALL)
 
         own = refined(attempt, self._scaled(first))
-        again = self._run(blocks, own.refined_bases(), detail)
+        again = self._run(blocks, own.refined_scalings(), detail)
         done = again.answers.outcomes < IN_DOUBT
         # A leader has had all the refining that it can use, and keeps the better of its two answers.
         unsure = np.flatnonzero(~done[leaders])
@@ -88,18 +88,18 @@ class WindowFitter:
 
     def _at_last_rows(self, leaders: Windows) -> Array:
         """Bases whose origins are each leader's last row, which is in every window of its block."""
-        bases = self.model.plain_bases(len(leaders.stops))
+        scalings = self.model.plain_scalings(len(leaders.stops))
         if self.inputs.n_rows:
             last = np.maximum(leaders.stops - 1, 0)
             for slot, rule in enumerate(self.model.shift_rules, 1):
                 if rule != program.NEVER_SHIFT:
-                    bases[slot] = as_floats(self.inputs.variables[slot - 1].take(last))
-        return bases
+                    scalings[slot] = as_floats(self.inputs.variables[slot - 1].take(last))
+        return scalings
 
     def _scaled(self, leaders: Windows) -> Array:
         """The same, and scaled to suit each leader's rows."""
-        bases, first = self._at_last_rows(leaders), leaders.starts[0]
-        origins = bases[: self.model.n_slots]
+        scalings, first = self._at_last_rows(leaders), leaders.starts[0]
+        origins = scalings[: self.model.n_slots]
         values = np.pad(self.inputs.take(slice(first, leaders.stops[-1])).slot_values(), ((0, 0), (0, 1)))
         edges = np.column_stack([leaders.starts, leaders.stops]).ravel() - first
         least, most = (
@@ -108,14 +108,17 @@ class WindowFitter:
         with np.errstate(over="ignore"):
             peaks = np.maximum(most - origins, origins - least)
         peaks = np.minimum(np.where(peaks > 0, peaks, np.abs(origins)), 2.0**1022)
-        bases[len(origins) :] = choose_bases(self.model.plain, -peaks, peaks)[len(origins) :]
-        return bases
+        scalings[len(origins) :] = choose_scalings(self.model.plain, -peaks, peaks)[len(origins) :]
+        return scalings
 
-    def _run(self, blocks: Blocks, bases: Array, detail: Detail, *, borrowed: bool = False) -> Fits:
+    def _run(self, blocks: Blocks, scalings: Array, detail: Detail, *, borrowed: bool = False) -> Fits:
         model, (windows, leaders) = self.model, blocks
         fits = Fits.room_for(model, len(windows.starts), detail, n=False)
         job = Job(
-            model.packing(bases), model.rules(borrowed=borrowed, min_rows=self.min_rows), bases, fits.answers
+            model.packing(scalings),
+            model.rules(borrowed=borrowed, min_rows=self.min_rows),
+            scalings,
+            fits.answers,
         )
 
         def fit_piece(start: int, stop: int) -> None:
@@ -124,5 +127,5 @@ class WindowFitter:
         # A piece first sums the rest of the block that it starts in, so it must not be much the shorter.
         longest = int(np.diff(windows.stops[leaders[:-1]], append=self.inputs.n_rows).max(initial=0))
         solve_on_threads(model, len(windows.starts), fit_piece, longest)
-        fits.finish(bases, lambda: np.repeat(np.arange(len(leaders) - 1), np.diff(leaders)))
+        fits.finish(scalings, lambda: np.repeat(np.arange(len(leaders) - 1), np.diff(leaders)))
         return fits

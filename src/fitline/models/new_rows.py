@@ -13,8 +13,8 @@ from fitline.errors import FitlineError, FormulaError
 from fitline.formula import Plan, match_name
 from fitline.moments.design import Design
 from fitline.sources import ReadOptions, Source, from_arrays, open_source, with_columns
+from fitline.sources.frames import as_table
 from fitline.sources.memory.columns import is_instance
-from fitline.sources.memory.frames import as_table
 from fitline.sources.schema import require_agreement
 
 EXPOSURE = "(exposure)"

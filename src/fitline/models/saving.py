@@ -26,7 +26,7 @@ MAX_BYTES = 1 << 30
 # For each `Result.MODEL`, its module under `estimators` and its class. A module is imported only when needed.
 MODELS = {
     "curve": ("curve.result", "CurveResult"),
-    "figures": ("figures", "BareLine"),
+    "figures": ("summary_figures", "BareLine"),
     "linear": ("linear", "LinearResult"),
     "panel": ("panel_results", "PanelResult"),
     "absorbed-poisson": ("absorbed.poisson_result", "PoissonResult"),
@@ -35,7 +35,7 @@ MODELS = {
     "wide_ridge": ("wide.ridge", "WideRidgeResult"),
     "glm": ("glm.result", "GlmResult"),
     "logistic": ("glm.logistic", "LogisticResult"),
-    "multinomial": ("multinomial.result", "MultinomialResult"),
+    "multinomial": ("glm.multinomial.result", "MultinomialResult"),
     "quantile": ("quantile.result", "QuantileResult"),
     "robust": ("robust.result", "RobustResult"),
 }

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitline.kernels import matrices
 from fitline.kernels.products import EXACT, ROUGH
-from fitline.kernels.program import BASIS_ROWS, EXPONENT, LEAST, MOST
+from fitline.kernels.program import EXPONENT, LEAST, MOST, SCALING_ROWS
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
 from fitline.moments.layout import Block, layout_of
@@ -33,27 +33,27 @@ def narrowed(moments: Moments, design: Design) -> Moments:
     return Moments(
         design,
         levels,
-        np.ascontiguousarray(moments.basis[:, [0, *(1 + variable for variable in variables)]]),
+        np.ascontiguousarray(moments.scaling[:, [0, *(1 + variable for variable in variables)]]),
         np.ascontiguousarray(moments.sums[:, columns][:, :, columns]),
-        moments.slack[columns],
+        moments.error_bounds[columns],
         moments.tally,
         tuple(moments.roundoff[variable] for variable in variables[:-1]),
     )
 
 
-def with_sums(moments: Moments, sums: Array, slack: Array) -> Moments:
+def with_sums(moments: Moments, sums: Array, error_bounds: Array) -> Moments:
     """With these sums of products in place of the selected columns' own."""
     columns = moments.selection.columns[0]
-    changed = replace(moments, sums=moments.sums.copy(), slack=moments.slack.copy())
-    changed.sums[:, columns[:, None], columns], changed.slack[columns] = sums, slack
+    changed = replace(moments, sums=moments.sums.copy(), error_bounds=moments.error_bounds.copy())
+    changed.sums[:, columns[:, None], columns], changed.error_bounds[columns] = sums, error_bounds
     if moments.levels:
         emptied = (changed.sums[0, 0] == 0) & (moments.sums[0, 0] != 0)
         changed.sums[0, 0, emptied] = changed.sums[0, emptied, 0] = TRACE
     return changed
 
 
-def selected_slack(moments: Moments) -> Array:
-    return moments.slack[moments.selection.columns[0]]  # type: ignore[no-any-return]
+def selected_error_bounds(moments: Moments) -> Array:
+    return moments.error_bounds[moments.selection.columns[0]]  # type: ignore[no-any-return]
 
 
 def unshifting(moments: Moments) -> Array:
@@ -66,20 +66,20 @@ def with_response(moments: Moments, column: int) -> Moments:
     rows = np.eye(len(moments.exponents))
     rows[-1] = unshifting(moments)[column]
     sums = matrices.congruent(matrices.widened(rows), moments.selected_sums())
-    basis = moments.basis.copy()
-    basis[:, -1] = _unit_basis(0, int(moments.exponents[column]))[:, 0]
-    return replace(with_sums(moments, sums, np.abs(rows) @ selected_slack(moments)), basis=basis)
+    scaling = moments.scaling.copy()
+    scaling[:, -1] = _unit_scaling(0, int(moments.exponents[column]))[:, 0]
+    return replace(with_sums(moments, sums, np.abs(rows) @ selected_error_bounds(moments)), scaling=scaling)
 
 
 def unscaled_moments(rows: Rows, weight_exponent: int, rough: bool) -> Moments:
     """Of columns that have been scaled already."""
     return summarise(
-        rows, _unit_basis(len(rows.variables), weight_exponent), effort=ROUGH if rough else EXACT
+        rows, _unit_scaling(len(rows.variables), weight_exponent), effort=ROUGH if rough else EXACT
     )
 
 
-def _unit_basis(n_variables: int, weight_exponent: int) -> Array:
-    """A basis that neither shifts nor scales the variables, counting the response."""
-    basis = np.zeros((BASIS_ROWS, n_variables + 1))
-    basis[LEAST], basis[MOST], basis[EXPONENT, 0] = np.inf, -np.inf, weight_exponent
-    return basis
+def _unit_scaling(n_variables: int, weight_exponent: int) -> Array:
+    """A scaling that neither shifts nor scales the variables, counting the response."""
+    scaling = np.zeros((SCALING_ROWS, n_variables + 1))
+    scaling[LEAST], scaling[MOST], scaling[EXPONENT, 0] = np.inf, -np.inf, weight_exponent
+    return scaling

@@ -14,7 +14,7 @@ from fitline.kernels.products import EXACT, ROUGH
 from fitline.kernels.program import address_of
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
-from fitline.moments.merging import in_basis, merge
+from fitline.moments.merging import in_scaling, merge
 from fitline.moments.reading import Reading
 from fitline.moments.rows import Rows
 from fitline.moments.summary import Moments, Tally, summarise
@@ -144,7 +144,7 @@ def aligned_sums(parts: list[Moments], total: Moments) -> Array:
     sums = np.zeros((len(parts), size, size))
     for own, part in zip(sums, parts, strict=True):
         if part.tally.n_rows:
-            own[:] = sums_with_constant(in_basis(merge(nothing, part), total.basis), total)
+            own[:] = sums_with_constant(in_scaling(merge(nothing, part), total.scaling), total)
     return sums
 
 

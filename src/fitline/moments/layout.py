@@ -66,9 +66,9 @@ class Layout:
             places[self.spans[block]] = wider.spans[block].start + offsets
         return places
 
-    def exponents(self, basis: Array) -> Array:
+    def exponents(self, scaling: Array) -> Array:
         """The power of two that each column was divided by, leaving aside the weights'."""
-        of_variable = basis[program.EXPONENT, 1:].astype(np.int64)
+        of_variable = scaling[program.EXPONENT, 1:].astype(np.int64)
         exponents = np.zeros(self.size, np.int64)
         if of_variable.any():
             for block, span in self.spans.items():

@@ -1,4 +1,4 @@
-"""The merge of two summaries: bring them to the same levels, basis and refinement, and add."""
+"""The merge of two summaries: bring them to the same levels, scaling and refinement, and add."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from fitline.kernels import double, matrices
-from fitline.kernels.basis import exponent_for
 from fitline.kernels.program import EXPONENT, LEAST, MOST, ORIGIN, SHIFT
+from fitline.kernels.scaling import exponent_for
 from fitline.kernels.vector import Array
 from fitline.moments.layout import layout_of
 from fitline.moments.levels import Levels
@@ -26,13 +26,13 @@ def merge(earlier: Moments, later: Moments) -> Moments:
         return replace(_with_levels(larger, levels), tally=tally, design=design)
     if (larger.refinement or smaller.refinement) and not _same_columns(larger, smaller):
         larger, smaller = larger.unrefined(), smaller.unrefined()
-    basis = _shared_basis(larger, smaller)
-    larger, smaller = (in_basis(_with_levels(side, levels), basis) for side in (larger, smaller))
+    scaling = _shared_scaling(larger, smaller)
+    larger, smaller = (in_scaling(_with_levels(side, levels), scaling) for side in (larger, smaller))
     if refinement := larger.refinement or smaller.refinement:
         larger, smaller = _refined_like(larger, refinement), _refined_like(smaller, refinement)
-    sums, bounds = added(larger.sums, larger.slack, smaller.sums, smaller.slack)
+    sums, bounds = added(larger.sums, larger.error_bounds, smaller.sums, smaller.error_bounds)
     roundoff = tuple(map(max, larger.roundoff, smaller.roundoff))
-    return Moments(design, levels, basis, sums, bounds, tally, roundoff, refinement)
+    return Moments(design, levels, scaling, sums, bounds, tally, roundoff, refinement)
 
 
 def added(sums: Array, bounds: Array, more_sums: Array, more_bounds: Array) -> tuple[Array, Array]:
@@ -49,8 +49,8 @@ def penalised(moments: Moments, penalties: Array) -> Moments:
     extra = np.zeros_like(moments.sums)
     moved, _ = matrices.rebased(diagonal, np.zeros(len(columns)), moments.selection.steps, shifts)
     extra[:, columns[:, None], columns] = moved
-    sums, bounds = added(moments.sums, moments.slack, extra, np.zeros_like(moments.slack))
-    return replace(moments, sums=sums, slack=bounds)
+    sums, bounds = added(moments.sums, moments.error_bounds, extra, np.zeros_like(moments.error_bounds))
+    return replace(moments, sums=sums, error_bounds=bounds)
 
 
 def _same_columns(a: Moments, b: Moments) -> bool:
@@ -68,30 +68,35 @@ def _with_levels(moments: Moments, levels: tuple[Levels, ...]) -> Moments:
     places = np.concatenate([np.arange(skip), skip + moments.layout.places_within(wider, level_places)])
     size = skip + wider.size
     sums, bounds = np.zeros((2, size, size)), np.zeros(size)
-    sums[:, places[:, None], places], bounds[places] = moments.sums, moments.slack
-    return replace(moments, levels=levels, sums=sums, slack=bounds)
+    sums[:, places[:, None], places], bounds[places] = moments.sums, moments.error_bounds
+    return replace(moments, levels=levels, sums=sums, error_bounds=bounds)
 
 
-def _shared_basis(larger: Moments, smaller: Moments) -> Array:
-    basis, other = larger.basis.copy(), smaller.basis
-    offset = other[ORIGIN] - basis[ORIGIN]
-    basis[LEAST] = np.minimum(basis[LEAST], other[LEAST] + offset)
-    basis[MOST] = np.maximum(basis[MOST], other[MOST] + offset)
-    if offset.any() or (basis[EXPONENT] != other[EXPONENT]).any():
-        peaks, degree = np.maximum(np.maximum(basis[MOST], -basis[LEAST]), 0.0), larger.layout.program.degree
-        for slot, (origin, peak) in enumerate(zip(basis[ORIGIN].tolist(), peaks.tolist(), strict=True)):
-            basis[EXPONENT, slot] = exponent_for(origin, peak, degree if slot else 1)
-        basis[SHIFT] = np.ldexp(-basis[ORIGIN], -basis[EXPONENT].astype(int))
-    return basis
+def _shared_scaling(larger: Moments, smaller: Moments) -> Array:
+    scaling, other = larger.scaling.copy(), smaller.scaling
+    offset = other[ORIGIN] - scaling[ORIGIN]
+    scaling[LEAST] = np.minimum(scaling[LEAST], other[LEAST] + offset)
+    scaling[MOST] = np.maximum(scaling[MOST], other[MOST] + offset)
+    if offset.any() or (scaling[EXPONENT] != other[EXPONENT]).any():
+        peaks, degree = (
+            np.maximum(np.maximum(scaling[MOST], -scaling[LEAST]), 0.0),
+            larger.layout.program.degree,
+        )
+        for slot, (origin, peak) in enumerate(zip(scaling[ORIGIN].tolist(), peaks.tolist(), strict=True)):
+            scaling[EXPONENT, slot] = exponent_for(origin, peak, degree if slot else 1)
+        scaling[SHIFT] = np.ldexp(-scaling[ORIGIN], -scaling[EXPONENT].astype(int))
+    return scaling
 
 
-def in_basis(moments: Moments, basis: Array) -> Moments:
+def in_scaling(moments: Moments, scaling: Array) -> Moments:
     """The same rows' moments, had they been summed with these origins and exponents."""
-    if (moments.basis[:SHIFT] == basis[:SHIFT]).all():
+    if (moments.scaling[:SHIFT] == scaling[:SHIFT]).all():
         return moments
-    layout, sums, bounds, refinement = moments.layout, moments.sums, moments.slack, moments.refinement
-    change = layout.exponents(moments.basis) - layout.exponents(basis)
-    shifts = np.ldexp(double.exact_sum(moments.basis[ORIGIN], -basis[ORIGIN]), -basis[EXPONENT].astype(int))
+    layout, sums, bounds, refinement = moments.layout, moments.sums, moments.error_bounds, moments.refinement
+    change = layout.exponents(moments.scaling) - layout.exponents(scaling)
+    shifts = np.ldexp(
+        double.exact_sum(moments.scaling[ORIGIN], -scaling[ORIGIN]), -scaling[EXPONENT].astype(int)
+    )
     if refinement:
         selected = change[moments.selection.columns[0]]
         of_targets = selected[list(refinement.targets)]
@@ -100,13 +105,13 @@ def in_basis(moments: Moments, basis: Array) -> Moments:
             combinations=_unshifted(combinations, moments.selection.steps, shifts)
         )
         change = np.concatenate([of_targets, change])
-    change += int(moments.basis[EXPONENT, 0] - basis[EXPONENT, 0])
+    change += int(moments.scaling[EXPONENT, 0] - scaling[EXPONENT, 0])
     if change.any():
         sums, bounds = np.ldexp(sums, change[:, None] + change), np.ldexp(bounds, change)
     steps = layout.steps.copy()
     steps[:, [matrices.TARGET, matrices.SOURCE]] += moments.n_refined
     sums, bounds = matrices.rebased(sums, bounds, steps, shifts)
-    return replace(moments, basis=basis, sums=sums, slack=bounds, refinement=refinement)
+    return replace(moments, scaling=scaling, sums=sums, error_bounds=bounds, refinement=refinement)
 
 
 def _unshifted(combinations: Array, steps: Array, shifts: Array) -> Array:
@@ -130,4 +135,4 @@ def _refined_like(moments: Moments, wanted: Refinement) -> Moments:
         rest[:] = double.add(tuple(rest), taken)
     rows[:, :count, skip:], rows[0, count:, skip:] = moments.spread_over_layout(rest), np.eye(size)
     sums = matrices.congruent(rows, moments.sums)
-    return replace(moments, sums=sums, slack=np.abs(rows[0]) @ moments.slack, refinement=wanted)
+    return replace(moments, sums=sums, error_bounds=np.abs(rows[0]) @ moments.error_bounds, refinement=wanted)

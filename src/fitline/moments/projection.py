@@ -69,7 +69,7 @@ class Projection:
 
     def __init__(self, solution: Solution, *listed: Combination, squared: Combination | None = None) -> None:
         parts = listed if squared is None else (*listed, squared)
-        self._program, self._basis = solution.moments.layout.program, solution.moments.basis
+        self._program, self._scaling = solution.moments.layout.program, solution.moments.scaling
         self._coefficients = solution.moments.spread_over_layout(
             np.concatenate([part.coefficients for part in parts], axis=1)
         )
@@ -96,7 +96,7 @@ class Projection:
             self._program,
             inputs,
             n_rows,
-            self._basis,
+            self._scaling,
             self._coefficients,
             self._settings,
             self._n_listed,

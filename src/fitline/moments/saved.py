@@ -12,7 +12,7 @@ from fitline.formula import Expression, bind, parse
 from fitline.formula.binding import bind_number, bind_phrase
 from fitline.formula.limits import MAX_TERMS
 from fitline.formula.operations import HasLevel
-from fitline.kernels.program import BASIS_ROWS, EXPONENT, LEAST, MOST, ORIGIN, SHIFT
+from fitline.kernels.program import EXPONENT, LEAST, MOST, ORIGIN, SCALING_ROWS, SHIFT
 from fitline.moments.design import Design
 from fitline.moments.layout import layout_of
 from fitline.moments.levels import Levels
@@ -133,19 +133,19 @@ def _read_type(fields: Fields) -> ColumnType:
 
 def moments_document(moments: Moments) -> dict[str, Any]:
     moments = _without_unfitted_levels(moments)
-    basis, refinement = moments.basis, moments.refinement
+    scaling, refinement = moments.scaling, moments.refinement
     rows, columns = np.nonzero(np.tril(moments.sums.any(axis=0)))
     return {
         **moments.tally._asdict(),
         "levels": list(map(_levels_document, moments.levels)),
         "roundoff": list(moments.roundoff),
-        "origins": basis[ORIGIN, 1:].tolist(),
-        "exponents": basis[EXPONENT].astype(int).tolist(),
-        "extremes": basis[[LEAST, MOST], 1:].tolist() if moments.has_ranges else None,
-        "largest_root_weight": max(float(basis[MOST, 0]), 0.0),
-        "places": (rows * len(moments.slack) + columns).tolist(),
+        "origins": scaling[ORIGIN, 1:].tolist(),
+        "exponents": scaling[EXPONENT].astype(int).tolist(),
+        "extremes": scaling[[LEAST, MOST], 1:].tolist() if moments.has_ranges else None,
+        "largest_root_weight": max(float(scaling[MOST, 0]), 0.0),
+        "places": (rows * len(moments.error_bounds) + columns).tolist(),
         "sums": moments.sums[:, rows, columns].tolist(),
-        "slack": moments.slack.tolist(),
+        "slack": moments.error_bounds.tolist(),
         "refinement": refinement
         and {"targets": list(refinement.targets), "combinations": refinement.combinations.tolist()},
     }
@@ -164,7 +164,10 @@ def _without_unfitted_levels(moments: Moments) -> Moments:
     columns = narrower.places_within(moments.layout, [np.array(places) for places in used])
     kept = np.concatenate([np.arange(skip), skip + columns])
     return replace(
-        moments, levels=levels, sums=moments.sums[:, kept[:, None], kept], slack=moments.slack[kept]
+        moments,
+        levels=levels,
+        sums=moments.sums[:, kept[:, None], kept],
+        error_bounds=moments.error_bounds[kept],
     )
 
 
@@ -211,18 +214,20 @@ def read_moments(fields: Fields, design: Design) -> Moments:
     if any("order" not in part for part in fields.parts("levels")):
         design = design.having_found(_schema_of_format_1(design, levels))
     layout = layout_of(design.plan, tuple(len(known.values) for known in levels))
-    stand_ins = fields.part("refinement") if fields.has("refinement") else None
+    refined = fields.part("refinement") if fields.has("refinement") else None
     targets = (
-        () if stand_ins is None else tuple(stand_ins.whole_numbers("targets", None, 0, layout.size).tolist())
+        () if refined is None else tuple(refined.whole_numbers("targets", None, 0, layout.size).tolist())
     )
     fields.require(len(targets) <= layout.size, "refinement", "have no more targets than columns")
 
     size = layout.size + len(targets)
-    slack = fields.numbers("slack", (size,))
+    error_bounds = fields.numbers("slack", (size,))
     rows, columns = np.divmod(fields.whole_numbers("places", None, 0, size * size - 1), size)
     sums = np.zeros((2, size, size))
     sums[:, rows, columns] = sums[:, columns, rows] = fields.numbers("sums", (2, len(rows)))
-    fields.require(np.abs(sums).max() < LARGEST and np.abs(slack).max() < LARGEST**0.5, "sums", "be scaled")
+    fields.require(
+        np.abs(sums).max() < LARGEST and np.abs(error_bounds).max() < LARGEST**0.5, "sums", "be scaled"
+    )
     fields.require(
         sums[0].diagonal().min() >= 0 < sums[0, len(targets), len(targets)], "sums", "be sums of squares"
     )
@@ -231,26 +236,26 @@ def read_moments(fields: Fields, design: Design) -> Moments:
     tally = Tally(n_rows, fields.count("n", n_rows), fields.count("n_dropped"), fields.number("log_weights"))
     roundoff = tuple(fields.numbers("roundoff", (len(design.plan.variables),)).tolist())
     moments = Moments(
-        design, levels, _read_basis(fields, len(design.variables)), sums, slack, tally, roundoff
+        design, levels, _read_scaling(fields, len(design.variables)), sums, error_bounds, tally, roundoff
     )
-    if stand_ins is not None:
+    if refined is not None:
         moments.refinement = Refinement(targets, np.zeros(0))
         width = len(moments.selection.names) + 1
         in_order = targets and list(targets) == sorted(set(targets)) and targets[-1] < width
-        stand_ins.require(in_order, "targets", "be columns of the model, in order")
-        moments.refinement = Refinement(targets, stand_ins.numbers("combinations", (2, len(targets), width)))
+        refined.require(in_order, "targets", "be columns of the model, in order")
+        moments.refinement = Refinement(targets, refined.numbers("combinations", (2, len(targets), width)))
     fields.require(all(moments.selection.levels), "sums", "give each factor a level with rows")
     return moments
 
 
-def _read_basis(fields: Fields, n_variables: int) -> Any:
-    basis = np.zeros((BASIS_ROWS, n_variables + 1))
-    basis[ORIGIN, 1:] = fields.numbers("origins", (n_variables,))
+def _read_scaling(fields: Fields, n_variables: int) -> Any:
+    scaling = np.zeros((SCALING_ROWS, n_variables + 1))
+    scaling[ORIGIN, 1:] = fields.numbers("origins", (n_variables,))
     exponents = fields.whole_numbers("exponents", n_variables + 1, -1022, 1022)
-    basis[EXPONENT], basis[SHIFT] = exponents, np.ldexp(-basis[ORIGIN], -exponents)
-    basis[LEAST], basis[MOST] = np.inf, -np.inf
+    scaling[EXPONENT], scaling[SHIFT] = exponents, np.ldexp(-scaling[ORIGIN], -exponents)
+    scaling[LEAST], scaling[MOST] = np.inf, -np.inf
     if fields.has("extremes"):
-        basis[[LEAST, MOST], 1:] = fields.numbers("extremes", (2, n_variables))
+        scaling[[LEAST, MOST], 1:] = fields.numbers("extremes", (2, n_variables))
     if largest := fields.number("largest_root_weight", 0.0):
-        basis[LEAST, 0], basis[MOST, 0] = 0.0, largest
-    return basis
+        scaling[LEAST, 0], scaling[MOST, 0] = 0.0, largest
+    return scaling

@@ -63,15 +63,15 @@ class Solution:
             exact = moments.layout.program.degree == 1 and "date" not in moments.design.kinds
         self._work, (self.scaled_sse, self.scaled_explained, rank, self.error) = kernel.solve(
             moments.sums,
-            moments.slack,
-            moments.basis,
+            moments.error_bounds,
+            moments.scaling,
             columns,
             n_rows=math.inf if penalised else float(moments.tally.n_rows),
             n=float(moments.tally.n),
             combined=combined,
             exact_columns=exact,
         )
-        self.rank, self._is_scaled = int(rank), any(moments.basis[EXPONENT].tolist())
+        self.rank, self._is_scaled = int(rank), any(moments.scaling[EXPONENT].tolist())
         if self.rank < len(self.selection.names) and (moments.levels or left_out):
             self._leave_out(left_out)
         self._work.setflags(write=False)
@@ -272,7 +272,7 @@ class Solution:
         return matrices.product(self.directions, self.selected_sums[:, :, -1:])[0, :, 0] / self.lengths
 
     def along_directions(self, other: Moments) -> Array:
-        """The sums of other moments in this basis, as sums of products of the directions."""
+        """The sums of other moments in this scaling, as sums of products of the directions."""
         columns = self.selection.columns[0]
         sums = matrices.congruent(self.directions, other.sums[:, columns[:, None], columns])
         return sums[0] / np.outer(self.lengths, self.lengths)  # type: ignore[no-any-return]

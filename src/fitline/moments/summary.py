@@ -57,9 +57,9 @@ class Moments:
 
     design: Design
     levels: tuple[Levels, ...]
-    basis: Array  # each variable's origin, scale and range; see `kernels.program`
+    scaling: Array  # each variable's origin, scale and range; see `kernels.program`
     sums: Array  # double-double; any refinement's columns come before the layout's
-    slack: Array  # the error of a sum is below the product of its two columns' slack
+    error_bounds: Array  # the error of a sum is below the product of its two columns' bounds
     tally: Tally
     roundoff: tuple[float, ...]
     refinement: Refinement | None = None
@@ -84,22 +84,22 @@ class Moments:
     @property
     def weight_exponent(self) -> int:
         """The power of two that the square roots of the weights were divided by."""
-        return int(self.basis[program.EXPONENT, 0])
+        return int(self.scaling[program.EXPONENT, 0])
 
     @property
     def exponents(self) -> Array:
         """The power of two that each selected column was divided by, with the response last."""
-        return self.layout.exponents(self.basis)[self.selection.columns[0]]  # type: ignore[no-any-return]
+        return self.layout.exponents(self.scaling)[self.selection.columns[0]]  # type: ignore[no-any-return]
 
     @property
     def origins(self) -> Array:
         """What was subtracted from each variable before it was summed, with the response last."""
-        return self.basis[program.ORIGIN, 1:]
+        return self.scaling[program.ORIGIN, 1:]
 
     @property
     def shifts(self) -> Array:
         """The origins, negated and scaled, as the steps in `origin.py` take them."""
-        return self.basis[program.SHIFT]  # type: ignore[no-any-return]
+        return self.scaling[program.SHIFT]  # type: ignore[no-any-return]
 
     @property
     def scaled_total_weight(self) -> float:
@@ -119,7 +119,7 @@ class Moments:
     def response_mean(self) -> float:
         """The weighted mean of the response."""
         total = self.sums[0, self.n_refined, self.n_refined + self.layout.response]
-        shifted = scaled_up(total / self.scaled_total_weight, int(self.basis[program.EXPONENT, -1]))
+        shifted = scaled_up(total / self.scaled_total_weight, int(self.scaling[program.EXPONENT, -1]))
         return shifted + float(self.origins[-1])
 
     @property
@@ -149,20 +149,20 @@ class Moments:
         A refinement's columns are summed too. Set it on the result once all the pieces are merged.
         """
         extra = self.spread_over_layout(refinement.combinations) if refinement else NO_COMBINATIONS
-        return summarise(rows, self.basis, extra, effort=ROUGH if rough else EXACT)
+        return summarise(rows, self.scaling, extra, effort=ROUGH if rough else EXACT)
 
     def fingerprint(self, rows: Rows) -> Moments:
         """Just enough of some rows' sums for `same_rows`."""
-        return summarise(rows, self.basis, effort=FINGERPRINT)
+        return summarise(rows, self.scaling, effort=FINGERPRINT)
 
     @property
     def has_ranges(self) -> bool:
         """False for moments that were made from summary figures."""
-        return bool((self.basis[program.LEAST, 1:] <= self.basis[program.MOST, 1:]).all())
+        return bool((self.scaling[program.LEAST, 1:] <= self.scaling[program.MOST, 1:]).all())
 
     def ranges(self) -> Array:
         """The least and the greatest value of each variable, with the response last."""
-        return self.origins + self.basis[[program.LEAST, program.MOST], 1:]
+        return self.origins + self.scaling[[program.LEAST, program.MOST], 1:]
 
     def fitted_range(self) -> Array:
         """The limits, a column for each predictor variable, past which a value is an extrapolation.
@@ -179,7 +179,12 @@ class Moments:
         skip = self.n_refined
         if not skip:
             return self
-        return replace(self, sums=self.sums[:, skip:, skip:].copy(), slack=self.slack[skip:], refinement=None)
+        return replace(
+            self,
+            sums=self.sums[:, skip:, skip:].copy(),
+            error_bounds=self.error_bounds[skip:],
+            refinement=None,
+        )
 
     def spread_over_layout(self, combinations: Array) -> Array:
         """Combinations of the selected columns, as combinations of all the columns."""
@@ -189,23 +194,23 @@ class Moments:
 
 
 def same_rows(fitted: Moments, fingerprint: Moments) -> bool:
-    """Whether some rows' fingerprint, in a fit's basis, agrees with its sums to within their rounding."""
+    """Whether some rows' fingerprint, in a fit's scaling, agrees with its sums to within their rounding."""
     fitted, ends = fitted.unrefined(), [0, fitted.layout.response]
-    gap, slack = (
+    gap, error_bounds = (
         (fitted.sums[:, ends] - fingerprint.sums[:, ends]).sum(axis=0),
-        fitted.slack + fingerprint.slack,
+        fitted.error_bounds + fingerprint.error_bounds,
     )
     return fitted.tally[:3] == fingerprint.tally[:3] and bool(
-        (np.abs(gap) <= 4 * np.outer(slack[ends], slack)).all()
+        (np.abs(gap) <= 4 * np.outer(error_bounds[ends], error_bounds)).all()
     )
 
 
 def summarise(
-    rows: Rows, basis: Array | None = None, combinations: Array = NO_COMBINATIONS, *, effort: int = EXACT
+    rows: Rows, scaling: Array | None = None, combinations: Array = NO_COMBINATIONS, *, effort: int = EXACT
 ) -> Moments:
-    """The moments of some rows, in a basis of their own unless one is given."""
-    sums, slack, basis, kept, missing = sum_products(
-        rows.layout.program, rows.inputs(), len(rows.multipliers), rows.n_rows, basis, combinations, effort
+    """The moments of some rows, in a scaling of their own unless one is given."""
+    sums, error_bounds, scaling, kept, missing = sum_products(
+        rows.layout.program, rows.inputs(), len(rows.multipliers), rows.n_rows, scaling, combinations, effort
     )
     if kept < 0:
         raise rows.infinite_value()
@@ -219,4 +224,4 @@ def summarise(
         logs = np.zeros(1) if rows.weights is None else np.log(rows.weights[used])
         n = kept if counts is None else int(counts.sum())
         tally = Tally(kept, n, missing, float((logs if counts is None else logs * counts).sum()))
-    return Moments(design, rows.levels, basis, sums, slack, tally, rows.roundoff())
+    return Moments(design, rows.levels, scaling, sums, error_bounds, tally, rows.roundoff())

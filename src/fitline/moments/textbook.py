@@ -14,8 +14,8 @@ import numpy as np
 
 from fitline.formula import bind, parse
 from fitline.kernels import double
-from fitline.kernels.basis import exponent_for
-from fitline.kernels.program import BASIS_ROWS, EXPONENT, LEAST, MOST, ORIGIN, SHIFT
+from fitline.kernels.program import EXPONENT, LEAST, MOST, ORIGIN, SCALING_ROWS, SHIFT
+from fitline.kernels.scaling import exponent_for
 from fitline.kernels.vector import Array
 from fitline.moments.design import Design
 from fitline.moments.origin import double_double, shifted_columns, unshifted_coefficients
@@ -87,21 +87,21 @@ class Figures:
 
     def moments(self, design: Design) -> Moments:
         """The moments of any unweighted rows that have these figures."""
-        basis = np.zeros((BASIS_ROWS, 3))
-        basis[LEAST], basis[MOST] = np.inf, -np.inf
+        scaling = np.zeros((SCALING_ROWS, 3))
+        scaling[LEAST], scaling[MOST] = np.inf, -np.inf
         offsets, scales = [Fraction(1)], [Fraction(1)]
         for slot, (mean, variance) in enumerate([(self.mean_x, self.var_x), (self.mean_y, self.var_y)], 1):
             origin = float(mean)
             exponent = int(exponent_for(origin, float(root(variance)), 1))
-            basis[[ORIGIN, EXPONENT, SHIFT], slot] = origin, exponent, math.ldexp(-origin, -exponent)
+            scaling[[ORIGIN, EXPONENT, SHIFT], slot] = origin, exponent, math.ldexp(-origin, -exponent)
             offsets.append(mean - Fraction(origin))
             scales.append(TWO**-exponent)
         centred = np.array([[0, 0, 0], [0, self.var_x, self.cov], [0, self.cov, self.var_y]], object)
         exact = self.total * (centred + np.outer(np.array(offsets), np.array(offsets)))
         exact *= np.outer(np.array(scales), np.array(scales))
         sums = double_double(exact)
-        slack, n = np.sqrt(double.ROUNDING * sums[0].diagonal()), int(self.total)
-        return Moments(design, (), basis, sums, slack, Tally(n, n, 0, 0.0), (0.0,))
+        error_bounds, n = np.sqrt(double.ROUNDING * sums[0].diagonal()), int(self.total)
+        return Moments(design, (), scaling, sums, error_bounds, Tally(n, n, 0, 0.0), (0.0,))
 
 
 def with_formula(design: Design, formula: str) -> Design:
@@ -117,8 +117,8 @@ def swapped(moments: Moments, design: Design) -> Moments:
     return replace(
         moments,
         design=design,
-        basis=np.ascontiguousarray(moments.basis[:, order]),
+        scaling=np.ascontiguousarray(moments.scaling[:, order]),
         sums=np.ascontiguousarray(moments.sums[:, order[:, None], order]),
-        slack=moments.slack[order],
+        error_bounds=moments.error_bounds[order],
         roundoff=(2.0**-53 if moments.has_ranges and not design.is_date(design.variables[0]) else 0.0,),
     )

@@ -16,8 +16,8 @@ from fitline.kernels.vector import Array
 from fitline.moments.cells import raw_values
 from fitline.moments.design import Design
 from fitline.sources import Batch, ColumnType, Request, Role, Source, Wanted, with_columns
+from fitline.sources.frames import Table
 from fitline.sources.memory.columns import Stored
-from fitline.sources.memory.frames import Table
 
 T = TypeVar("T")
 

@@ -10,6 +10,6 @@ from fitline.moments.summary import Moments
 
 def with_plain_response(moments: Moments) -> Moments:
     """Only for `summarise_alike`, which then centres and scales the predictors, but not the response."""
-    basis = moments.basis.copy()
-    basis[[ORIGIN, EXPONENT, SHIFT], -1] = 0.0
-    return replace(moments, basis=basis)
+    scaling = moments.scaling.copy()
+    scaling[[ORIGIN, EXPONENT, SHIFT], -1] = 0.0
+    return replace(moments, scaling=scaling)

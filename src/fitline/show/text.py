@@ -37,6 +37,8 @@ def printable(text: str) -> str:
 
 
 def width_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 

@@ -18,7 +18,7 @@ from fitline.api.model_frame import Opened, model_frame
 from fitline.api.verbs import checked
 from fitline.errors import DataError
 from fitline.kernels.vector import Array
-from fitline.sources.memory.arrays import unused_name
+from fitline.sources.arrays import unused_name
 
 # A sparse matrix is made dense if that is quick to fit, or if this share of its cells is filled anyway.
 MOST_DENSE_WORK = 1e9  # rows * columns * the lesser of the two

@@ -16,10 +16,10 @@ from fitline.api.fitting import fit_logistic
 from fitline.api.verbs import checked
 from fitline.errors import DataError, FitlineError, warn
 from fitline.estimators.glm.logistic import logistic
+from fitline.estimators.glm.multinomial.result import multinomial
 from fitline.estimators.lasso.fitting import from_arrays
 from fitline.estimators.lasso.multinomial import multinomial_lasso
 from fitline.estimators.minimum_norm import minimum_norm
-from fitline.estimators.multinomial.result import multinomial
 from fitline.kernels.vector import Array
 from fitline.models.kinds import fit_of
 from fitline.sklearn.base import Data, Estimator

@@ -10,8 +10,8 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.sources.batch import Batch, row_number
+from fitline.sources.frames import Table, length_of, shared_index
 from fitline.sources.memory.columns import Stored
-from fitline.sources.memory.frames import Table, length_of, shared_index
 from fitline.sources.schema import ColumnType
 from fitline.sources.source import Source, Wanted
 from fitline.sources.text.spelling import quoted

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Unpack
 
 from fitline.errors import DataError
+from fitline.sources.frames import as_table, length_of, unique_names
 from fitline.sources.memory.columns import is_instance
-from fitline.sources.memory.frames import as_table, length_of, unique_names
 from fitline.sources.options import FileRequest, Progress, ReadOptions, check_options
 from fitline.sources.partitioned import Partitioned, is_dask
 from fitline.sources.source import Source

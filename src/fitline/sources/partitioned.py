@@ -14,8 +14,8 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.sources.batch import Batch, Labels, Numbers
+from fitline.sources.frames import Table, length_of, rows_from, table_of_columns
 from fitline.sources.memory.columns import Converted, Stored, store
-from fitline.sources.memory.frames import Table, length_of, rows_from, table_of_columns
 from fitline.sources.options import ReadOptions
 from fitline.sources.schema import Request, Schema, merged_schema
 from fitline.sources.source import Source, T, Wanted, no_such_column

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from fitline.sources.batch import Batch, Locate
+from fitline.sources.frames import as_frame
 from fitline.sources.memory.columns import Stored, is_instance, store
-from fitline.sources.memory.frames import as_frame
 from fitline.sources.options import Progress
 from fitline.sources.reader import ColumnReader
 from fitline.sources.source import Source, T, Wanted, batch_of

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from fitline.errors import DataError
 from fitline.forking import require_polars
 from fitline.sources.batch import Level
-from fitline.sources.categories import PandasNotes, as_categories, notes_of_file, order_in_file
-from fitline.sources.memory.frames import Table, as_table, rows_from, unique_names
+from fitline.sources.frames import Table, as_table, rows_from, unique_names
+from fitline.sources.memory.categories import PandasNotes, as_categories, notes_of_file, order_in_file
 from fitline.sources.options import ReadOptions
 from fitline.sources.source import no_such_column
 from fitline.sources.stream import LARGE_FILE, Piece, Readers, Stream

@@ -12,7 +12,7 @@ from fitline.estimators.absorbed.columns import Columns, Demeaned, Prepared
 from fitline.estimators.absorbed.demeaning import TOLERANCE
 from fitline.estimators.least_squares import moments_of, refuse_unusable
 from fitline.kernels.vector import Array
-from fitline.moments.derived import selected_slack, with_sums
+from fitline.moments.derived import selected_error_bounds, with_sums
 from fitline.moments.design import Design
 from fitline.moments.reading import Reading
 from fitline.moments.solution import Solution
@@ -45,7 +45,7 @@ class FirstPass(NamedTuple):
     def pooled_rows(self, found: Demeaned) -> Moments:
         """The moments of the rows that were kept, good for their spread about their means."""
         given, kept = self.pooled.moments, found.pooled
-        return given if kept is None else with_sums(given, kept.selected_sums(), selected_slack(kept))
+        return given if kept is None else with_sums(given, kept.selected_sums(), selected_error_bounds(kept))
 
     def within(self, summed: Moments) -> Moments:
         """The model's moments, from those of its demeaned columns. The constant stays, apart from the others."""
@@ -61,7 +61,8 @@ class FirstPass(NamedTuple):
         is_absorbed[0] = True
         sums[:, is_absorbed] = sums[:, :, is_absorbed] = 0.0
         sums[:, 0, 0] = weight
-        slack = np.where(is_absorbed, 0.0, noise + 4 * TOLERANCE * lengths)
+        error_bounds = np.where(is_absorbed, 0.0, noise + 4 * TOLERANCE * lengths)
         return replace(
-            with_sums(moments, sums, slack), tally=summed.tally._replace(n_dropped=moments.tally.n_dropped)
+            with_sums(moments, sums, error_bounds),
+            tally=summed.tally._replace(n_dropped=moments.tally.n_dropped),
         )

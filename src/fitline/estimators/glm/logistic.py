@@ -57,7 +57,7 @@ def logistic(source: Source, design: Design, options: FitOptions) -> Result:
                 f"{error} A multinomial fit takes no offset or firth=True; it does take ridge=."
             ) from None
         design = error.design
-    from fitline.estimators.multinomial.result import multinomial
+    from fitline.estimators.glm.multinomial.result import multinomial
 
     return multinomial(source, design, ridge)
 

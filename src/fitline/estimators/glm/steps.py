@@ -142,6 +142,8 @@ class WeightedLeastSquares:
         if not summed.has_same_rows(first):
             raise data_changed()
         fit = self.solve(
-            replace(summed, design=first.design, basis=first.basis, tally=first.tally, refinement=refinement)
+            replace(
+                summed, design=first.design, scaling=first.scaling, tally=first.tally, refinement=refinement
+            )
         )
         return Trial(loss, self.penalty(coef, fit), fit), seen

@@ -11,8 +11,9 @@ import numpy as np
 
 from fitline.estimators.blas import single_threaded_blas
 from fitline.estimators.glm.irls import Start, Trial, irls
-from fitline.estimators.lasso.problem import Problem, Spread
-from fitline.estimators.multinomial.likelihood import information, losses_and_residuals
+from fitline.estimators.glm.multinomial.likelihood import information, losses_and_residuals
+from fitline.estimators.lasso.problem import Problem
+from fitline.estimators.wide.spread import Spread
 from fitline.kernels.vector import Array
 
 LEAST_STEP = 1e-9  # in the log odds

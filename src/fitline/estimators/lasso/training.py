@@ -11,7 +11,8 @@ import numpy as np
 from fitline.errors import DataError
 from fitline.estimators.glm.model import Model
 from fitline.estimators.lasso.glm import Likelihood, glm_path
-from fitline.estimators.lasso.problem import Path, Problem, Spread, square_root
+from fitline.estimators.lasso.problem import Path, Problem, square_root
+from fitline.estimators.wide.spread import Spread
 from fitline.kernels.lasso import means_and_deviations
 from fitline.kernels.vector import Array
 from fitline.moments.folds import means_and_covariances

@@ -20,13 +20,13 @@ from fitline.errors import DataError
 from fitline.estimators.blas import single_threaded_blas
 from fitline.estimators.glm.irls import TOLERANCE, Start, Trial, irls
 from fitline.estimators.glm.model import Model
-from fitline.estimators.lasso.problem import Spread
 from fitline.estimators.least_squares import least_squares
 from fitline.estimators.linear import LinearResult
 from fitline.estimators.result import Result, Statistic, read_only
 from fitline.estimators.ridge import Penalty, Spectrum, Standardized, penalty_note, unwrapped
 from fitline.estimators.wide.gathering import Gathered, gathered
 from fitline.estimators.wide.result import FAMILIES, PenalisedResult, loss, null_fit
+from fitline.estimators.wide.spread import Spread
 from fitline.fields import Fields
 from fitline.formula.limits import MAX_TERMS
 from fitline.kernels.threads import fold_range

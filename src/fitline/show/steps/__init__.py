@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from fitline.estimators.figures import BareLine, SummaryResult
 from fitline.estimators.linear import require_least_squares
 from fitline.estimators.result import Result
+from fitline.estimators.summary_figures import BareLine, SummaryResult
 from fitline.line.straight import plain_line
 from fitline.line.worked_example import work, worked_points
 from fitline.moments.fitted_rows import FittedRows
 from fitline.show.steps.document import Explanation
-from fitline.show.steps.figures import FigureSteps
+from fitline.show.steps.from_summary import FigureSteps
 from fitline.show.steps.general import GeneralSteps
 from fitline.show.steps.line import LineSteps
 from fitline.sources import Source
@@ -21,5 +21,5 @@ def explain(
     if isinstance(result, BareLine | SummaryResult) and rows is None:
         return Explanation(tuple(FigureSteps(result, worked_points(result, at), exact).steps()))
     fit = require_least_squares(result, "A worked example")
-    working = work(fit, rows, at, exact)
-    return Explanation(tuple((LineSteps if plain_line(fit) else GeneralSteps)(working).steps()))
+    example = work(fit, rows, at, exact)
+    return Explanation(tuple((LineSteps if plain_line(fit) else GeneralSteps)(example).steps()))

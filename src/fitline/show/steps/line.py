@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 
-from fitline.line.worked_example import Working, without_dust
+from fitline.line.worked_example import WorkedExample, without_dust
 from fitline.moments.textbook import Figures, root
 from fitline.show.steps.document import Block, Formulas, Name, Prose, Step
 from fitline.show.steps.numerals import FEWEST_DIGITS, Numerals, digits_lost
@@ -16,17 +16,17 @@ from fitline.show.steps.uncertainty import uncertainty_steps
 
 
 class LineSteps(Steps):
-    def __init__(self, working: Working) -> None:
-        super().__init__(working)
-        line, exact = Figures.of(working.sums), working.exact_coef
-        self.a, self.b = working.coef
+    def __init__(self, example: WorkedExample) -> None:
+        super().__init__(example)
+        line, exact = Figures.of(example.sums), example.exact_coef
+        self.a, self.b = example.coef
         self.sd_x, self.sd_y = root(line.var_x), root(line.var_y)
         if not exact:
             self.a = without_dust(self.a, 4 * (abs(line.mean_y) + self.sd_y))
             line = replace(line, cov=without_dust(line.cov, self.sd_x * self.sd_y))
             self.b *= bool(line.cov)
         self.line = line
-        (_, self.sum_x, self.sum_y), (_, self.sum_xx, self.sum_xy), (_, _, self.sum_yy) = working.sums
+        (_, self.sum_x, self.sum_y), (_, self.sum_xx, self.sum_xy), (_, _, self.sum_yy) = example.sums
         self.xx, self.xy, self.yy = (value / line.total for value in (self.sum_xx, self.sum_xy, self.sum_yy))
 
         # Each subtraction loses digits, so whatever goes into one is shown with that many more.
@@ -49,7 +49,7 @@ class LineSteps(Steps):
         yield from uncertainty_steps(self.fit, self.b, self.sse, self.line.var_x * self.line.total)
         if self.line.var_y:
             yield self._reverse()
-        if self.working.points:
+        if self.example.points:
             yield Step("A prediction", list(self._predictions()))
 
     def _data(self) -> Iterator[Block]:
@@ -63,7 +63,7 @@ class LineSteps(Steps):
                     self.given, (row.columns[1], row.y, row.columns[1] ** 2, row.columns[1] * row.y, row.y**2)
                 )
             )
-            for row in self.working.rows
+            for row in self.example.rows
         ]
         sums = list(map(self.given, (self.sum_x, self.sum_y, self.sum_xx, self.sum_xy, self.sum_yy)))
         yield from self.table(["x", "y", "x²", "xy", "y²"], cells, sums)
@@ -227,7 +227,7 @@ class LineSteps(Steps):
         return Step("The line of x on y", [Prose(prose), formulas])
 
     def _predictions(self) -> Iterator[Block]:
-        for point in self.working.points:
+        for point in self.example.points:
             x = Numerals(DATA_DIGITS, self.slopes.exact).factor(point.columns[1])
             worked = self._line_at(f"· {x}")
             yield Formulas(f"ŷ = a + b x = {worked} = {self.predicted(point, self.slopes.digits)}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from fitline.line.worked_example import WorkedPoint, WorkedRow, Working
+from fitline.line.worked_example import WorkedExample, WorkedPoint, WorkedRow
 from fitline.show.steps.document import Block, Formulas, Name, Prose, Step, Table
 from fitline.show.steps.numerals import FEWEST_DIGITS, Numerals, decimal, digits_lost
 
@@ -16,14 +16,14 @@ DATA_DIGITS = 15
 class Steps:
     """`w` is the weight as it stands before a term of a sum, and `total` the sum of the weights."""
 
-    def __init__(self, working: Working) -> None:
-        self.working, self.fit, self.design = working, working.fit, working.fit.design
+    def __init__(self, example: WorkedExample) -> None:
+        self.example, self.fit, self.design = example, example.fit, example.fit.design
         self.is_weighted = self.design.is_weighted
         self.w, self.total = ("w ", "Σw") if self.is_weighted else ("", "n")
-        self.short = Numerals(FEWEST_DIGITS, working.exact_coef)
-        self.fitted = Numerals(self.fit.shown_digits + 2, working.exact_coef)
-        squares = working.sums[-1][-1] if working.sums else 0
-        self.sse = working.sse if working.exact_coef or working.sse > squares / 2**104 else Fraction(0)
+        self.short = Numerals(FEWEST_DIGITS, example.exact_coef)
+        self.fitted = Numerals(self.fit.shown_digits + 2, example.exact_coef)
+        squares = example.sums[-1][-1] if example.sums else 0
+        self.sse = example.sse if example.exact_coef or example.sse > squares / 2**104 else Fraction(0)
 
     def about_the_data(self) -> Iterator[Block]:
         design, tally = self.design, self.fit.solution.moments.tally
@@ -37,7 +37,7 @@ class Steps:
             )
         for variable in filter(design.is_date, design.variables):
             parts += [Name(variable.text), " is counted in days since 1970-01-01. "]
-        if not self.working.exact_coef:
+        if not self.example.exact_coef:
             parts.append("Numbers are rounded only to be shown, so a last digit worked by hand may differ.")
         yield Prose(*parts[:-1], parts[-1].rstrip())
 
@@ -45,7 +45,7 @@ class Steps:
         self, header: Sequence[str], cells: Sequence[Sequence[str]], sums: Sequence[str]
     ) -> Iterator[Block]:
         """The given columns, then the fitted value, the error and its square."""
-        rows, n_rows = self.working.rows, self.fit.solution.moments.tally.n_rows
+        rows, n_rows = self.example.rows, self.fit.solution.moments.tally.n_rows
         weight = ["w"] * self.is_weighted
         table = [["row", *weight, *header, "ŷ", "e", "e²"]]
         table += [
@@ -55,8 +55,8 @@ class Steps:
             table.append(["…"] * len(table[0]))
         total, balanced = [""] * self.is_weighted, ["", ""]
         if self.design.plan.intercept:
-            total = [self.given(self.working.sums[0][0])] * self.is_weighted
-            balanced = [self.fitted.cell(self.working.sums[0][-1]), "0"]
+            total = [self.given(self.example.sums[0][0])] * self.is_weighted
+            balanced = [self.fitted.cell(self.example.sums[0][-1]), "0"]
         table.append(["Σ" + " w" * self.is_weighted, *total, *sums, *balanced, self.short.cell(self.sse)])
         note = "The last three columns use the answer found below: ŷ is the fitted value, and e = y - ŷ the error."
         if not rows:
@@ -71,7 +71,7 @@ class Steps:
 
     def given(self, value: Fraction) -> str:
         """A data value, as it was typed unless it is very long."""
-        if self.working.exact_sums or (value.denominator == 1 and abs(value) < 10**21):
+        if self.example.exact_sums or (value.denominator == 1 and abs(value) < 10**21):
             return decimal(value, 2 * DATA_DIGITS)
         if (written := decimal(value, 10)) == decimal(value, DATA_DIGITS - 1):
             return written
@@ -94,7 +94,7 @@ class Steps:
 
     def predicted(self, point: WorkedPoint, coef_digits: int) -> str:
         """To no more digits than are left when the terms, as they are shown, have cancelled."""
-        terms = (abs(coef * value) for coef, value in zip(self.working.coef, point.columns, strict=False))
+        terms = (abs(coef * value) for coef, value in zip(self.example.coef, point.columns, strict=False))
         lost = int(digits_lost(sum(terms, Fraction(0)), point.fitted))
         return replace(self.fitted, digits=max(min(self.fitted.digits, coef_digits - lost), 2)).result(
             point.fitted

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fitline.errors import DataError, warn
 from fitline.sources.files.total_labels import LABEL
-from fitline.sources.memory.frames import unique_names
+from fitline.sources.frames import unique_names
 from fitline.sources.options import FileRequest, na_values, spelled
 from fitline.sources.schema import Kind
 from fitline.sources.text.evidence import column_kind

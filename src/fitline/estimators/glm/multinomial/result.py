@@ -13,8 +13,8 @@ import numpy as np
 from fitline.errors import DataError
 from fitline.estimators.exported import GradientTrees
 from fitline.estimators.glm.families import LOGIT
-from fitline.estimators.multinomial.fitting import look_at_classes, maximise, null_deviance
-from fitline.estimators.multinomial.likelihood import losses_and_residuals, softmax, with_baseline
+from fitline.estimators.glm.multinomial.fitting import look_at_classes, maximise, null_deviance
+from fitline.estimators.glm.multinomial.likelihood import losses_and_residuals, softmax, with_baseline
 from fitline.estimators.notes import spoken
 from fitline.estimators.result import Labels, Result, Statistic
 from fitline.estimators.ridge import Penalty

@@ -12,7 +12,7 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.sources.batch import Batch, Locate, Numbers, row_number
-from fitline.sources.categories import pandas_notes
+from fitline.sources.memory.categories import pandas_notes
 from fitline.sources.memory.columns import Stored, is_instance, is_ready, store
 from fitline.sources.options import ReadOptions
 from fitline.sources.schema import STORED, ColumnType

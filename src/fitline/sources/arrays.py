@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitline.errors import DataError
-from fitline.sources.memory.columns import READY, is_instance, is_ready, packed_numbers
-from fitline.sources.memory.frames import (
+from fitline.sources.frames import (
     Table,
     as_table,
     length_of,
@@ -18,6 +17,7 @@ from fitline.sources.memory.frames import (
     shared_index,
     unique_names,
 )
+from fitline.sources.memory.columns import READY, is_instance, is_ready, packed_numbers
 from fitline.sources.options import ReadOptions, check_options
 from fitline.sources.partitioned import Partitioned, first_rows, is_dask
 from fitline.sources.source import Source

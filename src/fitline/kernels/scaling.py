@@ -6,7 +6,7 @@ import math
 
 from fitline.kernels import program as layout
 from fitline.kernels.jit import helper, inlined
-from fitline.kernels.tile import Tile, basis_row, read_rows
+from fitline.kernels.tile import Tile, read_rows, scaling_row
 from fitline.kernels.vector import exponent_of, power_of_two
 
 SAMPLE_ROWS = 16
@@ -39,35 +39,35 @@ def origin_for(least: float, most: float, rule: int) -> float:
 
 @inlined
 def _peak(tile: Tile, slot: int) -> float:
-    return max(basis_row(tile, layout.MOST)[slot], -basis_row(tile, layout.LEAST)[slot], 0.0)
+    return max(scaling_row(tile, layout.MOST)[slot], -scaling_row(tile, layout.LEAST)[slot], 0.0)
 
 
 @helper
 def set_exponents(tile: Tile, degree: int) -> None:
     """Scale by the extremes noted so far, and forget them."""
-    origins = basis_row(tile, layout.ORIGIN)
+    origins = scaling_row(tile, layout.ORIGIN)
     for slot in range(tile.n_variables + 1):
         exponent = exponent_for(origins[slot], _peak(tile, slot), degree if slot else 1)
-        basis_row(tile, layout.EXPONENT)[slot] = exponent
-        basis_row(tile, layout.SHIFT)[slot] = -origins[slot] * power_of_two(-exponent)
-        basis_row(tile, layout.LEAST)[slot], basis_row(tile, layout.MOST)[slot] = math.inf, -math.inf
+        scaling_row(tile, layout.EXPONENT)[slot] = exponent
+        scaling_row(tile, layout.SHIFT)[slot] = -origins[slot] * power_of_two(-exponent)
+        scaling_row(tile, layout.LEAST)[slot], scaling_row(tile, layout.MOST)[slot] = math.inf, -math.inf
 
 
 @inlined
 def scales_held(tile: Tile, degree: int) -> bool:
     """Whether the exponents, guessed from a sample, suited all the rows."""
     for slot in range(tile.n_variables + 1):
-        peak, exponent = _peak(tile, slot), basis_row(tile, layout.EXPONENT)[slot]
+        peak, exponent = _peak(tile, slot), scaling_row(tile, layout.EXPONENT)[slot]
         if peak > 0.0 and abs(exponent_of(peak) - exponent) * (degree if slot else 1) > SAFE_RANGE:
             return False
     return True
 
 
 @helper
-def choose_basis(tile: Tile, n_rows: int, degree: int) -> None:
+def choose_scaling(tile: Tile, n_rows: int, degree: int) -> None:
     """Choose from a sample of the rows that will be used."""
-    for place in range(layout.BASIS_ROWS * (tile.n_variables + 1)):
-        tile.basis[place] = 0.0
+    for place in range(layout.SCALING_ROWS * (tile.n_variables + 1)):
+        tile.scaling[place] = 0.0
     rows, start = min(n_rows, SAMPLE_ROWS), 0
     kept, _ = read_rows(tile, 0, (n_rows - 1) // max(rows - 1, 1), rows)
     while kept == 0 and start < n_rows:
@@ -76,8 +76,8 @@ def choose_basis(tile: Tile, n_rows: int, degree: int) -> None:
     for slot in range(1, tile.n_variables + 1 if kept > 0 else 0):
         least, most = tile.least[slot], tile.most[slot]
         origin = origin_for(least, most, tile.shifts[slot - 1])
-        basis_row(tile, layout.ORIGIN)[slot] = origin
-        basis_row(tile, layout.LEAST)[slot], basis_row(tile, layout.MOST)[slot] = (
+        scaling_row(tile, layout.ORIGIN)[slot] = origin
+        scaling_row(tile, layout.LEAST)[slot], scaling_row(tile, layout.MOST)[slot] = (
             least - origin,
             most - origin,
         )

@@ -12,7 +12,7 @@ import operator
 import numpy as np
 
 from fitline.estimators.glm.irls import TOLERANCE
-from fitline.estimators.multinomial.newton import HeldPasses, Piece
+from fitline.estimators.glm.multinomial.newton import HeldPasses, Piece
 from fitline.kernels.vector import Array
 
 # Each sample has one row in so many, and takes up to so many of Newton's steps.

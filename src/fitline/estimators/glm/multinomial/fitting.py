@@ -10,10 +10,10 @@ from fitline.errors import DataError
 from fitline.estimators import least_squares
 from fitline.estimators.blas import single_threaded_blas
 from fitline.estimators.glm.irls import NotConverged, Start, irls
+from fitline.estimators.glm.multinomial.newton import HeldPasses, Newton, Passes, Piece, StreamedPasses
+from fitline.estimators.glm.multinomial.separation import WatchedNewton
+from fitline.estimators.glm.multinomial.warm_start import warm_start
 from fitline.estimators.held_rows import hold
-from fitline.estimators.multinomial.newton import HeldPasses, Newton, Passes, Piece, StreamedPasses
-from fitline.estimators.multinomial.separation import WatchedNewton
-from fitline.estimators.multinomial.warm_start import warm_start
 from fitline.estimators.orthonormal import FirstLook, Orthonormal
 from fitline.estimators.ridge import Penalty, RidgeSolution
 from fitline.estimators.stacked import Estimates

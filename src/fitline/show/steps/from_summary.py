@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from fractions import Fraction
 
-from fitline.estimators.figures import BareLine, SummaryResult
+from fitline.estimators.summary_figures import BareLine, SummaryResult
 from fitline.line.worked_example import WorkedPoint
 from fitline.show.steps.document import Block, Formulas, Prose, Step
 from fitline.show.steps.numerals import FEWEST_DIGITS, Numerals, digits_lost

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.errors import DataError
+from fitline.estimators.glm.multinomial.likelihood import with_baseline
+from fitline.estimators.glm.multinomial.newton import Newton, Passes, Piece, Step
 from fitline.estimators.glm.steps import USUAL_STEPS
-from fitline.estimators.multinomial.likelihood import with_baseline
-from fitline.estimators.multinomial.newton import Newton, Passes, Piece, Step
 from fitline.estimators.orthonormal import Orthonormal
 from fitline.estimators.ridge import deviations
 from fitline.kernels.vector import Array

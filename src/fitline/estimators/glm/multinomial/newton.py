@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from fitline.estimators.glm.irls import TOLERANCE, Trial
+from fitline.estimators.glm.multinomial.likelihood import information, losses_and_residuals, with_baseline
 from fitline.estimators.glm.steps import TOLERANCE_FOR_ALL_ROWS
-from fitline.estimators.multinomial.likelihood import information, losses_and_residuals, with_baseline
 from fitline.estimators.orthonormal import Orthonormal
 from fitline.kernels.threads import fold_range
 from fitline.kernels.vector import Array
