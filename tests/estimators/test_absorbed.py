@@ -36,9 +36,10 @@ def dummies(d, *factors):
 
 
 def assert_exact(m, columns, d, factors, weights=None):
-    exact = exact_fit([*columns, *dummies(d, *factors)], d["y"], weights)
-    assert m.df_resid == exact.df
-    for j in range(len(columns)):
+    # With the dummy columns first, the fractions stay short until the last steps.
+    exact = exact_fit([*dummies(d, *factors), *columns], d["y"], weights)
+    assert (m.df_resid, len(m.coef)) == (exact.df, len(columns))
+    for j in range(-len(columns), 0):
         assert m.coef[j] == pytest.approx(float(exact.coef[j]), rel=1e-11)
         assert m.stderr[j] == pytest.approx(exact.stderr[j], rel=1e-11)
 

@@ -49,6 +49,9 @@ def test_without_an_intercept():
     m = fitline.fit("y ~ 0 | x ~ z", d)
     coef, stderr = exact_two_stages([], [fractions(d["x"])], [fractions(d["z"])], d["y"])
     assert [*m.coef, *m.stderr] == pytest.approx([*coef, *stderr], rel=1e-13)
+    # With one instrument, the second stage fits what the instrument does.
+    assert m.r2 == pytest.approx((d["y"] @ d["z"]) ** 2 / (d["y"] @ d["y"]) / (d["z"] @ d["z"]))
+    assert "uncentred R²" in str(m)
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,8 @@ def test_the_textbook_tables(case, term):
     lines = str(
         fitline.table([fitline.fit(formula, table(name), **options)], keep=term, digits=6)
     ).splitlines()
+    r2 = next(line.split()[-1] for line in lines if line.startswith("R²"))
+    assert float(r2) == pytest.approx(answers()[case]["r2"], rel=1e-5)
     row = next(place for place, line in enumerate(lines) if line.startswith(term))
     shown = [float(line.split()[-1].strip("*()")) for line in lines[row : row + 2]]
     assert shown == pytest.approx(

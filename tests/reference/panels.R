@@ -23,17 +23,21 @@ answer <- function(case) {
     own <- list(deviance = deviance(m), loglik = as.numeric(logLik(m)))
   }
   if (isTRUE(m$is_iv)) {
-    # fixest's R2 is that of the second stage. This is the usual one, from the model's own residuals.
-    y <- d[obs(m), all.vars(formula)[1]]
     w <- if (is.null(weights)) rep(1, nobs(m)) else weights[obs(m)]
     sse <- sum(w * resid(m)^2)
-    own <- list(sse = sse, r2 = 1 - sse / sum(w * (y - weighted.mean(y, w))^2))
+    own$sse <- sse
     tests <- fitstat(m, ~ ivwald + wh + sargan)
     own$first_stage_f <- I(unname(sapply(tests[grep("ivwald", names(tests))], `[[`, "stat")))
     own$wu_hausman <- tests$wh$stat
     own$sargan <- if (is.list(tests$sargan)) tests$sargan$stat
     if (!is.null(weights)) {
-      # fixest's weighted Sargan statistic is negative, so this is n times R2 from the definition.
+      # fixest's R2 leaves the weights out of the second stage's residuals, so that stage is fitted again.
+      second <- d[obs(m), ]
+      for (name in names(m$iv_first_stage)) second[[name]] <- fitted(m$iv_first_stage[[name]])
+      terms <- paste("~", paste(names(m$iv_first_stage), collapse = " + "), "+")
+      plain <- sub("~", terms, sub("[|][^|]*$", "", case$formula))
+      own[c("r2", "r2_adj", "r2_within")] <- r2(feols(as.formula(plain), second, weights = w), c("r2", "ar2", "wr2"))
+      # fixest's weighted Sargan statistic changes with the weights' unit and can be negative, so this is n times R2 from the definition.
       d$left <- replace(rep(NA, nrow(d)), obs(m), resid(m))
       auxiliary <- feols(xpd(formula(m$iv_first_stage[[1]]), lhs = ~left), d, weights = weights)
       own$sargan <- nobs(m) * (1 - sum(w * resid(auxiliary)^2) / sse)

@@ -146,6 +146,12 @@ class Stages:
     def _endogenous_rows(self) -> Array:
         return matrices.widened(np.eye(len(self._sums[0]))[self.endogenous])
 
+    @cached_property
+    def second_stage_sse(self) -> float:
+        """Of the response on the fitted columns: what the instruments leave, plus their part of the residuals."""
+        left = matrices.congruent(self._unexplained[:, -1:], self._sums)[0, 0, 0]
+        return max(float(left), 0.0) + float((self._excluded_effects(self.residual) ** 2).sum())
+
     def sargan(self, n: int) -> HypothesisTest:
         """Sargan (1958): n times the share of the residuals that the instruments explain."""
         df, sse = self.n_excluded - len(self.endogenous), self.solution.scaled_sse

@@ -98,15 +98,24 @@ class PanelResult(AbsorbingResult, SquaresResult):
         return float(Solution(self.sums.pooled).centred_lengths[-1] ** 2)
 
     @property
+    def _scaled_unexplained(self) -> float:
+        return self.solution.scaled_sse
+
+    @property
     def r2(self) -> float:
-        """With any absorbed effects. Instruments do not make it as large as it can be, and it may be negative."""
-        return 1 - self.solution.scaled_sse / self._scaled_total if self._scaled_total else math.nan
+        """With any absorbed effects. With instruments it is the second stage's, as in fixest."""
+        return 1 - self._scaled_unexplained / self._scaled_total if self._scaled_total else math.nan
+
+    @property
+    def r2_adj(self) -> float:
+        df_total = self.n - self.given.design.plan.intercept
+        return float(1 - (1 - self.r2) * df_total / self.df_resid) if self.df_resid else math.nan
 
     @property
     def r2_within(self) -> float:
         """The share explained of what the absorbed effects leave; NaN if there are none."""
         total = self.sums.within.selected_sums()[0, -1, -1]
-        return float(1 - self.solution.scaled_sse / total) if total and self.absorbed else math.nan
+        return float(1 - self._scaled_unexplained / total) if total and self.absorbed else math.nan
 
     @property
     def n_parameters(self) -> float:
@@ -118,7 +127,8 @@ class PanelResult(AbsorbingResult, SquaresResult):
         return residuals
 
     def summary_statistics(self) -> list[list[Statistic]]:
-        first = [Statistic("n", self.n, "count"), Statistic("R²", self.r2, "share")]
+        label = "R²" if self.given.design.plan.intercept else "uncentred R²"
+        first = [Statistic("n", self.n, "count"), Statistic(label, self.r2, "share")]
         first.append(Statistic("adjusted", self.r2_adj, "share"))
         if self.absorbed:
             first.append(Statistic("within R²", self.r2_within, "share"))

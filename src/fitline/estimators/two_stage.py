@@ -81,6 +81,10 @@ class TwoStageResult(PanelResult):
         return "two-stage least-squares"
 
     @property
+    def _scaled_unexplained(self) -> float:
+        return self.stages.second_stage_sse
+
+    @property
     def loglik(self) -> float:
         """NaN, as no likelihood is maximised."""
         return math.nan
