@@ -22,7 +22,7 @@ HEADLINES = {
     "MM, 1M x 20": "robust (MM), 1M x 20",
     "median regression, 1M x 20": "median, 1M x 20",
     "logistic curve, 1M rows": "curve, 1M rows",
-    "PANEL": "fixed effects, 2M rows",
+    "panel, worker + firm + year, well mixed": "fixed effects, 2M rows",
     "lasso, 200,000 x 100": "lasso, 200,000 x 100",
     "line per group, 10M rows, 100k integer keys": "100,000 groups, 10M rows",
     "rolling line with errors and R², 2M rows, window 250": "rolling line, 2M rows",

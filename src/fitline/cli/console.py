@@ -8,7 +8,7 @@ import json
 import math
 import os
 import sys
-import time
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -65,25 +65,41 @@ def _discard_output() -> None:
 
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Callable[[int, int | None], None] | None]:
-    """On a terminal, a bar that appears once reading has taken a while."""
+    """On a terminal, a bar that appears once the work has taken a while. Between passes over the data, it pulses."""
     if not sys.stderr.isatty():
         yield None
         return
-    started = time.monotonic()
-    with contextlib.ExitStack() as stack:
-        bars: list[Any] = []
+    reached: list[Any] = [0, None]
+    finished = threading.Event()
 
-        def advance(done: int, total: int | None) -> None:
-            if not bars and time.monotonic() - started > SECONDS_BEFORE_PROGRESS:
-                from rich.console import Console
-                from rich.progress import Progress
+    def show() -> None:
+        if finished.wait(SECONDS_BEFORE_PROGRESS):
+            return
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-                bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-                bars.extend([stack.enter_context(bar), bar.add_task("Reading", total=total)])
-            if bars:
-                bars[0].update(bars[1], completed=done, total=total)
+        columns = "{task.description}", BarColumn(), TimeElapsedColumn()
+        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            reading, fitting = (
+                bar.add_task("Reading", total=None),
+                bar.add_task("Fitting", total=None, visible=False),
+            )
+            while not finished.wait(0.1):
+                done, total = reached
+                is_reading = 0 < done < (total or math.inf)
+                bar.update(reading, completed=done * is_reading, total=total, visible=is_reading)
+                bar.update(fitting, visible=not is_reading)
 
+    def advance(done: int, total: int | None) -> None:
+        reached[:] = done, total
+
+    watcher = threading.Thread(target=show, name="fitline-progress", daemon=True)
+    watcher.start()
+    try:
         yield advance
+    finally:
+        finished.set()
+        watcher.join()
 
 
 def strict_json(document: Any) -> str:
