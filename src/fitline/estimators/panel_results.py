@@ -99,7 +99,7 @@ class PanelResult(AbsorbingResult, SquaresResult):
 
     @property
     def _scaled_unexplained(self) -> float:
-        return self.solution.scaled_sse
+        return float(self.solution.scaled_sse)
 
     @property
     def r2(self) -> float:
@@ -109,7 +109,7 @@ class PanelResult(AbsorbingResult, SquaresResult):
     @property
     def r2_adj(self) -> float:
         df_total = self.n - self.given.design.plan.intercept
-        return float(1 - (1 - self.r2) * df_total / self.df_resid) if self.df_resid else math.nan
+        return 1 - (1 - self.r2) * df_total / self.df_resid if self.df_resid else math.nan
 
     @property
     def r2_within(self) -> float:
