@@ -174,6 +174,8 @@ def _interval(level: float, lower: str, upper: str) -> str:
 def _closeness(fit: Result) -> str:
     r2, sigma = (fit.statistics().get(name, math.nan) for name in ("r2", "sigma"))
     design = fit.design
+    if design.plan.n_endogenous:  # its R² is the second stage's, not that of its predictions
+        return ""
     if not (sigma > 0 and r2 >= 0 and (design.plan.intercept or design.plan.absorbed)) or fit.is_exact:
         return ""
     share, size = "over 99.9%" if r2 > 0.999 else f"{r2:.1%}", number(sigma, 3)
