@@ -63,7 +63,7 @@ def scaled_by(factor):
     return RowFormula(lambda x, _, __, ___, ____, _____: (x * factor, x, x))
 
 tripled = scaled_by(3.0)
-while not tripled._kernel.compiled:
+while not tripled._map.compiled:
     assert tripled((np.ones(1), 0.0, 0.0, 0.0, 0.0), 0.0)[0] == 3
 print(work_until_compiled(), os.wait()[1], *tripled((np.ones(1), 0.0, 0.0, 0.0, 0.0), 0.0)[0])
 """

@@ -87,7 +87,7 @@ def _page(fit: Result, rows: FittedRows | None, options: PlotOptions) -> str:
     else:
         page["diagnostics"] = part("The diagnostic plots", lambda: _diagnostics(fit, rows))
     page["checks"] = rows and part("The checks", lambda: check(fit, rows))
-    page["steps"] = part("The worked steps", lambda: explain(fit, rows).steps)
+    page["steps"] = part("The worked steps", lambda: explain(fit, rows, level=options.level).steps)
     if line := plain_line(fit):
         curves = Curves(line, Predictor(line.design.variables[0]))
         page["explorer"] = explorer_values(

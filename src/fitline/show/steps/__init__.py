@@ -16,10 +16,17 @@ from fitline.sources import Source
 
 
 def explain(
-    result: Result, rows: FittedRows | None, at: Source | None = None, exact: bool = False
+    result: Result,
+    rows: FittedRows | None,
+    at: Source | None = None,
+    exact: bool = False,
+    level: float = 0.95,
 ) -> Explanation:
+    """`level` is that of the slope's interval."""
     if isinstance(result, BareLine | SummaryResult) and rows is None:
-        return Explanation(tuple(FigureSteps(result, worked_points(result, at), exact).steps()))
+        return Explanation(tuple(FigureSteps(result, worked_points(result, at), exact).steps(level)))
     fit = require_least_squares(result, "A worked example")
     example = work(fit, rows, at, exact)
-    return Explanation(tuple((LineSteps if plain_line(fit) else GeneralSteps)(example).steps()))
+    return Explanation(
+        tuple(LineSteps(example).steps(level) if plain_line(fit) else GeneralSteps(example).steps())
+    )

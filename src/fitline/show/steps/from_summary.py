@@ -33,7 +33,7 @@ class FigureSteps:
         self.short = Numerals(FEWEST_DIGITS, exact)
         self.long = Numerals(FEWEST_DIGITS + 1 + int(digits_lost(self.b * given["mean_x"], self.a)), exact)
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self, level: float) -> Iterator[Step]:
         listed = (
             f"{symbol} = {GIVEN(self.fit.given[name])}"
             for name, symbol in SYMBOLS.items()
@@ -48,7 +48,7 @@ class FigureSteps:
             lacking = "n" if self.fit.lacking == "n" else "the sum of y²"
             yield Step("The errors", [Prose(f"The slope's standard error and interval need {lacking} too.")])
         else:
-            yield from self._errors()
+            yield from self._errors(level)
         if self.points:
             yield Step("A prediction", list(self._predictions()))
 
@@ -99,7 +99,7 @@ class FigureSteps:
         why = "To guess x from y, swap their roles and fit x = c + d y. That is not the first line turned around."
         return Step("The line of x on y", [Prose(why), formulas])
 
-    def _errors(self) -> Iterator[Step]:
+    def _errors(self, level: float) -> Iterator[Step]:
         given, (r, sx, sy) = self.given, self._written("r", "sd_x", "sd_y")
         count, divisor = given["n"] - given["ddof"], "(n - 1)" if given["ddof"] else "n"
         sxx, sse = (
@@ -114,7 +114,7 @@ class FigureSteps:
             "The line explains the share r² of the variation in y, and the rest is the sum of squared errors."
         )
         yield Step("The sums of squares", [Prose(why), formulas])
-        yield from uncertainty_steps(self.fit, self.b, sse, sxx)
+        yield from uncertainty_steps(self.fit, self.b, sse, sxx, level)
 
     def _predictions(self) -> Iterator[Block]:
         for point in self.points:

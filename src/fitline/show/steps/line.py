@@ -41,12 +41,12 @@ class LineSteps(Steps):
         self.slopes = Numerals(digits, exact)
         self.heights = Numerals(max(digits - int(digits_lost(rise, self.a)), 1), exact)
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self, level: float) -> Iterator[Step]:
         yield Step("The data", list(self._data()))
         yield self.why_squares("a + b x")
         yield from (self._derivatives(), self._normal_equations(), self._elimination(), self._spreads())
         yield from (self._slope(), self._intercept(), self._error())
-        yield from uncertainty_steps(self.fit, self.b, self.sse, self.line.var_x * self.line.total)
+        yield from uncertainty_steps(self.fit, self.b, self.sse, self.line.var_x * self.line.total, level)
         if self.line.var_y:
             yield self._reverse()
         if self.example.points:

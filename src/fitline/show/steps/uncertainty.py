@@ -13,7 +13,9 @@ from fitline.show.steps.numerals import FEWEST_DIGITS, Numerals, digits_lost
 from fitline.show.text import p_value
 
 
-def uncertainty_steps(fit: Result, slope: Fraction, sse: Fraction, sxx: Fraction) -> Iterator[Step]:
+def uncertainty_steps(
+    fit: Result, slope: Fraction, sse: Fraction, sxx: Fraction, level: float
+) -> Iterator[Step]:
     """There are none for a fit that is exact. Roots have no exact form, so all is in decimals."""
     if fit.n <= 2 or not sse:
         return
@@ -31,8 +33,9 @@ def uncertainty_steps(fit: Result, slope: Fraction, sse: Fraction, sxx: Fraction
         [Prose(why), Formulas(formula, f"s = sqrt{{{shown(sse / df)}}} = {shown(s)}")],
     )
 
-    t, critical = slope / stderr, Fraction(critical_t(0.95, df))
+    t, critical = slope / stderr, Fraction(critical_t(level, df))
     p = p_value(float(t_p(as_float(t), df))).replace("<", "below ")
+    percent = f"{100 * level:g}%"
     ends = Numerals(FEWEST_DIGITS + int(digits_lost(slope, stderr)))
     b, reach = Numerals(ends.digits + 1), f"{shown(critical)} · {shown.factor(stderr)}"
     blocks: list[Block] = [
@@ -44,7 +47,7 @@ def uncertainty_steps(fit: Result, slope: Fraction, sse: Fraction, sxx: Fraction
         Prose(
             f"If the true slope were 0, t would follow Student's distribution with {df:,} degrees of freedom, and the "
             f"chance of a t this far from 0 would be the p-value, {p}. "
-            f"That distribution has 95% of its values within {shown(critical)} of 0, which gives the 95% interval."
+            f"That distribution has {percent} of its values within {shown(critical)} of 0, which gives the interval."
         ),
         Formulas(
             f"b - tsub{{c}} SE(b) = {b(slope)} - {reach} = {ends(slope - critical * stderr)}",
