@@ -37,7 +37,8 @@ def test_the_report_follows_the_flags():
     assert "95%" not in page.split("</style>")[1]
     assert "80% from" in page and "(80% interval: 0.4651 to 1.535)" in page  # t(3) = 1.6377, stderr 0.3266
     assert '<th scope="row">2.5</th><td>3.9</td>' in page
-    assert "x = -0.333333 + 0.757576 y" in page and "+ 1.17272 x" in page
+    text = re.sub("[\u2066-\u2069]|<[^>]*>", "", page)
+    assert "x = -0.333333 + 0.757576 y" in text and "+ 1.17272 x" in text
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def test_predictions_scores_and_comparisons():
 def test_ridge_is_scikit_learns_penalty(standardize):
     x = IRIS.iloc[:, :4].assign(twice=2 * IRIS["Sepal.Width"]).to_numpy()
     seen = x / x.std(axis=0) if standardize else x
-    theirs = LogisticRegression(C=0.5, solver="newton-cg", tol=1e-13).fit(seen, IRIS.Species)
+    theirs = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-13).fit(seen, IRIS.Species)
     m = fit_logistic(x, IRIS.Species, ridge=2, standardize=standardize)
     assert_allclose(m.predict(x), theirs.predict_proba(seen), atol=1e-8)
     assert np.isnan(m.stderr).all()

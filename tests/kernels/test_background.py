@@ -34,7 +34,16 @@ NOWHERE_TO_WRITE = "import tempfile; tempfile.TemporaryFile = lambda dir: open(d
 
 def python(code, cache, **environment):
     environment = os.environ | {"FITLINE_JIT": "auto", "NUMBA_CACHE_DIR": str(cache)} | environment
-    command = [sys.executable, "-W", "error::ResourceWarning", "-c", PRELUDE + code]
+    # From 3.12, Python itself warns of a test's own call of os.fork.
+    command = [
+        sys.executable,
+        "-W",
+        "error::ResourceWarning",
+        "-W",
+        "ignore:This process",
+        "-c",
+        PRELUDE + code,
+    ]
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
 
 

@@ -89,7 +89,8 @@ def _following(latest: Latest, count: int) -> Array | None:
 
 
 def _on_day(months: Array, day: np.timedelta64) -> Array:
-    return np.minimum(months.astype("M8[D]") + day, (months + 1).astype("M8[D]") - 1)  # type: ignore[no-any-return]
+    last = (months + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D")
+    return np.minimum(months.astype("M8[D]") + day, last)  # type: ignore[no-any-return]
 
 
 def _steps(places: Array, count: int) -> range | None:

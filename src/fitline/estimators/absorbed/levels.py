@@ -90,7 +90,7 @@ def places(known: pl.Series, levels: pl.Series) -> Array:
     if levels.equals(known):
         found[:-1] = np.arange(len(known))
     elif len(known) and len(levels):
-        nearest = known.search_sorted(levels).clip(upper_bound=len(known) - 1)
+        nearest = known.search_sorted(levels).clip(upper_bound=len(known) - 1).cast(pl.Int32)
         found[:-1] = np.where(known.gather(nearest).eq_missing(levels), nearest, -1)
     return found
 
