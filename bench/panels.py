@@ -80,6 +80,8 @@ def contest(formula, *, tangled=False, poisson=False):
         "pyfixest (Numba)": pyfixest.MapDemeaner(backend="numba", fixef_maxiter=100_000),
         "pyfixest (LSMR)": pyfixest.LsmrDemeaner(),
     }
+    if tangled:  # alternating projections take minutes here
+        demeaners = {"pyfixest (LSMR)": demeaners["pyfixest (LSMR)"]}
     peers = {name: partial(theirs, demeaner) for name, demeaner in demeaners.items()}
     if has_fixest():
         peers["fixest"] = fixest(function, formula, d)

@@ -52,10 +52,10 @@ def warm() -> None:
 
     Run it once when you build an image or set up a server. Set NUMBA_CACHE_DIR to choose where the result is kept.
     """
-    from fitline.kernels import compiler, jit
+    from fitline.kernels import compiler, jit, solve
 
     jit.choice.mode = "always"
-    folder = compiler.cache_folder(examples)
+    folder = compiler.cache_folder(solve.solve_into)
     if folder is None:
         raise FitlineError(
             "There is nowhere to keep compiled code. Set NUMBA_CACHE_DIR to a folder that can be written."
